@@ -1,0 +1,1 @@
+"""Planning a grid, launching its tasks and watching them."""

@@ -1,0 +1,71 @@
+"""The whole flow: prepare, run what is missing, report."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from hpc_ner import console
+from hpc_ner.cluster import slurm
+from hpc_ner.cluster.local import run_locally
+from hpc_ner.cluster.planning import lesson_of, list_cells, prepare, task_name
+from hpc_ner.cluster.status import read_status
+from hpc_ner.config import Config
+from hpc_ner.errors import WorkError
+from hpc_ner.report.merge import merge
+from hpc_ner.report.records import count_recorded
+from hpc_ner.run import CELL_COLUMNS, Plan, Run
+
+
+@contextmanager
+def prepared(config: Config) -> Iterator[tuple[Run, Plan]]:
+    """The run, with no other `grid` or `prepare` at work on it."""
+    run = Run.create(Path(config.output))
+    lock = FileLock(run.root / ".grid.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        with console.working(f"Waiting for another grid that is at work on {run.root}"):
+            lock.acquire()
+    try:
+        plan = prepare(run, config)
+        cells = sum(len(evaluation.cells) for task in plan.tasks for evaluation in task.evaluations)
+        console.say(f"Prepared {run.root}: {console.count(cells, 'cell')} in {console.count(len(plan.tasks), 'task')}.")
+        yield run, plan
+    finally:
+        lock.release()
+
+
+def run_grid(config: Config, *, wait: bool) -> None:
+    on_slurm = config.cluster.backend == "slurm"
+    if on_slurm:
+        slurm.require_slurm()
+    with prepared(config) as (run, plan):
+        counts = [count_recorded(run, task, config.episodes.test) for task in plan.tasks]
+        tasks = [task for task, (done, planned) in zip(plan.tasks, counts, strict=True) if done < planned]
+        if not tasks:
+            console.say("Every episode is already recorded.")
+        elif on_slurm:
+            slurm.submit(run, plan, tasks)
+        else:
+            run_locally(run, plan, tasks)
+    if tasks and on_slurm:
+        if not wait:
+            console.say(f"Follow it with: hpc-ner status {shlex.quote(str(run.root))}")
+            return
+        slurm.wait(run)
+    merge([run])
+    if unfinished := [status for status in read_status(run, plan) if status.state != "done"]:
+        lines = [task.trouble for task in unfinished]
+        raise WorkError("\n".join(["Some tasks did not finish. The same command takes them up again.", *lines]))
+
+
+def describe_grid(config: Config) -> None:
+    """What `grid` would cover, with nothing read, downloaded or written."""
+    cells = list(list_cells(config))
+    tasks = {task_name(cell, lesson_of(config, cell)) for cell in cells}
+    console.show_table(CELL_COLUMNS, (list(cell.columns.values()) for cell in cells))
+    size = f"{console.count(len(cells), 'cell')} in {console.count(len(tasks), 'task')}"
+    console.say(f"{size}, {config.episodes.test} episodes a cell, into {config.output}.")

@@ -1,0 +1,86 @@
+"""Tasks as processes on this machine, a bounded number at once."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from hpc_ner import console
+from hpc_ner.cluster.status import planned_episodes
+from hpc_ner.config import Config
+from hpc_ner.run import Plan, Run, Task
+
+POLL_S = 0.2
+
+
+def run_locally(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
+    free, waiting = _slots(plan.config, len(tasks)), list(reversed(tasks))
+    running: dict[subprocess.Popen[bytes], tuple[Task, dict[str, str]]] = {}
+    text = [TextColumn(template, markup=False) for template in ("{task.description}", "{task.fields[phase]}")]
+    columns = (*text, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console.out, disable=not console.out.is_terminal, transient=True) as bars:
+        bar_of = {}
+        try:
+            while waiting or running:
+                while waiting and free:
+                    task, slot = waiting.pop(), free.pop()
+                    running[_start(run, plan.tasks.index(task), task, slot)] = task, slot
+                    bar_of[task.id] = bars.add_task(task.name, phase="starting")
+                    if bars.disable:
+                        console.say(f"Started {task.name}")
+                time.sleep(POLL_S)
+                for process, (task, slot) in list(running.items()):
+                    phase, done, total = _phase(run, plan.config, task)
+                    bars.update(bar_of[task.id], phase=phase, completed=done, total=total)
+                    if process.poll() is not None:
+                        del running[process]
+                        free.append(slot)
+                        bars.remove_task(bar_of[task.id])
+                        console.say(f"{_ending(process.returncode)} {task.name}")
+        finally:
+            for process in running:
+                process.terminate()
+                process.wait()
+
+
+def _start(run: Run, index: int, task: Task, slot: dict[str, str]) -> subprocess.Popen[bytes]:
+    run.logs.mkdir(exist_ok=True)
+    command = [sys.executable, "-m", "hpc_ner", "task", str(run.root), str(index)]
+    with run.local_log(task).open("ab") as log:
+        return subprocess.Popen(command, env=os.environ | slot, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+
+def _ending(status: int) -> str:
+    return "Finished" if status == 0 else "Failed" if status > 0 else f"Signal {-status} killed"
+
+
+def _phase(run: Run, config: Config, task: Task) -> tuple[str, int, int]:
+    progress = run.read_progress(task)
+    if task.training and not run.weights(task).exists():
+        return "training", progress.train_episode, task.training.settings.max_episodes
+    return "evaluating", progress.evaluated, planned_episodes(config, task)
+
+
+def _slots(config: Config, tasks: int) -> list[dict[str, str]]:
+    """The environment of each task that may run at once: by default one a GPU, or one with all the cores."""
+    gpus = _visible_gpus() if config.device != "cpu" and config.cluster.gpus_per_task else []
+    count = min(tasks, config.cluster.max_parallel or len(gpus) or 1)
+    slots = [{"CUDA_VISIBLE_DEVICES": gpus[at % len(gpus)] if gpus else ""} for at in range(count)]
+    # From the setting, not the tasks left: the number of threads changes rounding, and a resume must not.
+    if (sharers := config.cluster.max_parallel or 1) > 1 and "OMP_NUM_THREADS" not in os.environ:
+        cores = len(os.sched_getaffinity(0))
+        return [slot | {"OMP_NUM_THREADS": str(max(1, cores // sharers))} for slot in slots]
+    return slots
+
+
+def _visible_gpus() -> list[str]:
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [gpu for gpu in listed.split(",") if gpu not in ("", "-1")]
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = subprocess.run(["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True)
+    return query.stdout.split() if query.returncode == 0 else []

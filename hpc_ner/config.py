@@ -1,0 +1,150 @@
+"""The one schema of all settings. docs/config.md describes each key, and a test keeps the two in step."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+MAX_EPISODES = 1_000_000
+MAX_SHOTS = 1_000
+
+MODEL_ALIASES = {
+    "xlm-r": "FacebookAI/xlm-roberta-base",
+    "mbert": "google-bert/bert-base-multilingual-cased",
+    "distilbert": "distilbert/distilbert-base-multilingual-cased",
+}
+
+Role = Literal["train", "val", "test"]
+
+
+def setting(default: Any, low: float | None = None, high: float | None = None) -> Any:
+    """A field whose numbers must lie from `low` to `high`. A list that starts with items may not be emptied."""
+    bounds = {"low": low, "high": high}
+    if isinstance(default, list):
+        return field(default_factory=default.copy, metadata={**bounds, "filled": bool(default)})
+    return field(default=default, metadata=bounds)
+
+
+@dataclass(kw_only=True)
+class Files:
+    train: str | None = None
+    val: str | None = None
+    test: str | None = None
+
+
+@dataclass(kw_only=True)
+class Splits:
+    train: Role | None = None
+    val: Role | None = None
+    test: Role | None = None
+
+
+@dataclass(kw_only=True)
+class Dataset:
+    preset: Literal["wikineural", "multinerd", "multiconer2"] | None = None
+    root: str | None = None
+    splits: Splits = field(default_factory=Splits)
+    files: Files = field(default_factory=Files)
+    languages: list[str] | None = None
+    labels: list[str] | None = None
+    tag_column: int | None = setting(None, 2)
+
+
+@dataclass(kw_only=True)
+class Grid:
+    models: list[str] = setting([])
+    languages: list[str] = setting([])
+    shots: list[int] = setting([1, 3, 5], 1, MAX_SHOTS)
+    methods: list[Literal["paper", "ridge"]] = setting(["ridge"])
+    protocols: list[str] = setting(["none"])
+    seeds: list[int] = setting([0], 0)
+
+
+@dataclass(kw_only=True)
+class Episodes:
+    test: int = setting(100, 1, MAX_EPISODES)
+    val: int = setting(20, 1, MAX_EPISODES)
+    query: int | Literal["auto"] = setting("auto", 1, 100_000)
+    ways: int | Literal["all"] = setting("all", 1)
+    support_sampler: Literal["sentences", "mentions"] = "sentences"
+    query_sampler: Literal["stratified", "random"] = "stratified"
+    seed: int = setting(0, 0)
+
+
+@dataclass(kw_only=True)
+class Paper:
+    steps: int = setting(10, 0, 10_000)
+    lr: float = setting(1e-3, 0)
+    weight_decay: float = setting(0.01, 0)
+    dropout: float = setting(0.1, 0, 0.99)
+    gamma: float = setting(2.0, 0)
+
+
+@dataclass(kw_only=True)
+class Ridge:
+    layers: list[float] = setting([0.5, 0.67, 0.83], 0, 1)
+    penalty: float = setting(0.2, 1e-4)
+    entity_bias: float = setting(0.2)
+    switch_penalty: float = setting(0.3, 0)
+
+
+@dataclass(kw_only=True)
+class Methods:
+    paper: Paper = field(default_factory=Paper)
+    ridge: Ridge = field(default_factory=Ridge)
+
+
+@dataclass(kw_only=True)
+class Train:
+    max_episodes: int = setting(6000, 1, MAX_EPISODES)
+    validate_every: int = setting(200, 1)
+    patience: int = setting(5, 1)
+    shots: list[int] = setting([1, 3, 5], 1, MAX_SHOTS)
+    languages: list[str] | None = None
+    encoder_lr: float = setting(5e-5, 0)
+    head_lr: float = setting(1e-3, 0)
+    weight_decay: float = setting(0.01, 0)
+    beta1: float = setting(0.9, 0, 0.999999)
+    beta2: float = setting(0.999, 0, 0.999999)
+    eps: float = setting(1e-8, 1e-20)
+    warmup: float = setting(0.1, 0, 1)
+    episodes_per_step: int = setting(2, 1)
+    clip: float = setting(1.0, 0)
+    query_batch: int = setting(32, 1)
+    checkpoint_every_s: float = setting(600.0, 0)
+
+
+@dataclass(kw_only=True)
+class Protocol:
+    kind: Literal["none", "seen"] = "seen"
+    train: Train = field(default_factory=Train)
+
+
+@dataclass(kw_only=True)
+class Cluster:
+    backend: Literal["local", "slurm"] = "local"
+    max_parallel: int | None = setting(None, 1)
+    partition: str | None = None
+    merge_partition: str | None = None
+    account: str | None = None
+    gpus_per_task: int = setting(1, 0, 1)
+    cpus_per_task: int = setting(4, 1)
+    mem_gb: int | None = setting(32, 1)
+    timeout_min: int = setting(240, 1)
+
+
+@dataclass(kw_only=True)
+class Config:
+    output: str = ""
+    datasets: dict[str, Dataset] = field(default_factory=dict)
+    models: dict[str, str] = field(default_factory=dict)
+    grid: Grid = field(default_factory=Grid)
+    episodes: Episodes = field(default_factory=Episodes)
+    methods: Methods = field(default_factory=Methods)
+    train: Train = field(default_factory=Train)
+    protocols: dict[str, Protocol] = field(default_factory=dict)
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    device: Literal["auto", "cuda", "cpu"] = "auto"
+    cluster: Cluster = field(default_factory=Cluster)
+
+    def languages_of(self, dataset: str) -> list[str]:
+        offered = self.datasets[dataset].languages
+        return [language for language in self.grid.languages if offered is None or language in offered]

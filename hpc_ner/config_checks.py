@@ -1,0 +1,161 @@
+"""Everything that can be found wrong with a config, each fault as one message that names its key."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from hpc_ner.config import Config, Dataset
+from hpc_ner.errors import InputError, suggest
+
+MAX_CELLS = 1_000_000
+
+_KIND_NAMES = {int: "a whole number", float: "a number", str: "text", bool: "true or false", NoneType: "null"}
+
+
+def conform(value: Any, kind: Any, key: str = "", limits: Mapping[str, Any] | None = None) -> Any:
+    """`value` in the shape that the schema's type `kind` has, or an error."""
+    limits = limits or {}
+    options = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+    if kind is Any or (value is None and NoneType in options):
+        return value
+    main = options[0]
+    if dataclasses.is_dataclass(main):
+        return _conform_section(_mapping(value, key), main, key)
+    if get_origin(main) is dict:
+        entries = _mapping(value, key).items()
+        return {
+            _conform_scalar(name, (str,), key, {}): conform(entry, get_args(main)[1], f"{key}.{name}")
+            for name, entry in entries
+        }
+    if get_origin(main) is list:
+        items = value if isinstance(value, list) else _split_items(value)
+        if limits.get("filled") and not items:
+            raise InputError(f"{key} is empty. Give at least one value, or leave the key out for its default.")
+        return [conform(item, get_args(main)[0], key, limits) for item in items]
+    return _conform_scalar(value, options, key, limits)
+
+
+def _split_items(value: Any) -> list[Any]:
+    """People type `grid.languages=en,de` and `grid.shots=5` for lists."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return [] if value is None else [value]
+
+
+def _mapping(value: Any, key: str) -> dict[Any, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"{key} is a section, not {value!r}. Set one of its keys, as in {key}.KEY=VALUE.")
+    return value
+
+
+def _conform_section(section: dict[Any, Any], kind: Any, key: str) -> dict[str, Any]:
+    fields = {field.name: field for field in dataclasses.fields(kind)}
+    prefix = f"{key}." if key else ""
+    for name in section:
+        if name not in fields:
+            homes = [home for home in _all_keys(Config) if home.endswith(f".{name}")]
+            advice = f"Did you mean '{homes[0]}'? Move it there, or remove it." if homes else suggest(name, fields)
+            raise InputError(f"Unknown key '{prefix}{name}'. {advice}")
+    return {
+        name: conform(value, fields[name].type, prefix + name, fields[name].metadata) for name, value in section.items()
+    }
+
+
+def _all_keys(kind: Any) -> list[str]:
+    keys = []
+    for field in dataclasses.fields(kind):
+        nested = _all_keys(field.type) if dataclasses.is_dataclass(field.type) else []
+        keys += [field.name, *(f"{field.name}.{key}" for key in nested)]
+    return keys
+
+
+def _conform_scalar(value: Any, options: tuple[Any, ...], key: str, limits: Mapping[str, Any]) -> Any:
+    names = [name for option in options if get_origin(option) is Literal for name in get_args(option)]
+    if value in names or (bool in options and isinstance(value, bool)):
+        return value
+    if str in options and isinstance(value, bool):
+        raise InputError(f"{key}: YAML reads a bare no, yes, on or off as {value}. Put it in quotes, as in 'no'.")
+    if isinstance(value, str | int | float) and not isinstance(value, bool):
+        if str in options:
+            return str(value)
+        number = _number(value)
+        if number is not None and (float in options or (int in options and number == int(number))):
+            _check_range(number, key, limits)
+            return float(number) if float in options else int(number)
+    kinds = [_KIND_NAMES[option] for option in options if option in _KIND_NAMES and option is not NoneType]
+    advice = f"Give {' or '.join(kinds + [repr(name) for name in names])}." if kinds else suggest(value, names)
+    raise InputError(f"{key} cannot be {value!r}. {advice}")
+
+
+def _number(value: str | float) -> float | None:
+    try:
+        number = value if isinstance(value, int) else float(value)
+        return number if math.isfinite(number) else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def _check_range(number: float, key: str, limits: Mapping[str, Any]) -> None:
+    low, high = limits.get("low"), limits.get("high")
+    if (low is not None and number < low) or (high is not None and number > high):
+        allowed = f"of at least {low}" if high is None else f"from {low} to {high}"
+        raise InputError(f"{key} cannot be {number:g}. Give a value {allowed}.")
+
+
+def check_config(config: Config) -> None:
+    """Faults that involve more than one key."""
+    if not config.datasets:
+        raise InputError("datasets is empty. Add one, as in datasets.wikineural.preset=wikineural.")
+    for key, example in (("models", "xlm-r,mbert"), ("languages", "en,de")):
+        if not getattr(config.grid, key):
+            raise InputError(f"grid.{key} is empty. Set it, as in grid.{key}=[{example}].")
+    for key, values in vars(config.grid).items():
+        if len(set(values)) < len(values):
+            raise InputError(f"grid.{key} holds a value twice: {values}. List each once.")
+    if (cells := len(config.datasets) * math.prod(map(len, vars(config.grid).values()))) > MAX_CELLS:
+        raise InputError(f"grid has {cells:,} cells, and the limit is {MAX_CELLS:,}. Split it into several runs.")
+    for name in config.grid.protocols:
+        if name not in config.protocols:
+            raise InputError(
+                f"grid.protocols cannot hold '{name}'. {suggest(name, config.protocols)} Or define it under protocols."
+            )
+    for name, dataset in config.datasets.items():
+        _check_dataset(config, name, dataset)
+    for language in config.grid.languages:
+        if not any(language in config.languages_of(name) for name in config.datasets):
+            raise InputError(f"grid.languages holds '{language}', which no dataset lists. Remove it, or add it to one.")
+    _check_cluster(config)
+
+
+def _check_dataset(config: Config, name: str, dataset: Dataset) -> None:
+    key = f"datasets.{name}"
+    if dataset.preset is None:
+        if dataset.root is not None or any(vars(dataset.splits).values()):
+            raise InputError(f"{key}: root and splits belong to a preset. Set {key}.preset, or use {key}.files alone.")
+        if dataset.files.test is None:
+            raise InputError(f"{key} names no data. Set {key}.files.test or {key}.preset.")
+    languages = set(config.languages_of(name))
+    for protocol in (config.protocols[protocol] for protocol in config.grid.protocols):
+        if protocol.kind != "none" and languages:
+            languages.update(protocol.train.languages or [])
+    for role, pattern in vars(dataset.files).items():
+        if pattern is not None and "{lang}" not in pattern and len(languages) > 1:
+            raise InputError(
+                f"{key}.files.{role} is one file, but would stand for the languages {', '.join(sorted(languages))}. "
+                f"Put {{lang}} in its path, or name its one language in {key}.languages."
+            )
+
+
+def _check_cluster(config: Config) -> None:
+    cluster = config.cluster
+    if cluster.backend != "slurm":
+        return
+    for key in ("partition", "merge_partition", "account"):
+        if not (getattr(cluster, key) or "").isprintable():
+            raise InputError(f"cluster.{key} holds a line break or control character. Remove it.")
+    if not config.output.isprintable() or set("%\\'") & set(config.output):
+        raise InputError(f"output is {config.output!r}, but Slurm misreads % \\ ' and line breaks. Choose another.")
+    if config.device == "cuda" and not cluster.gpus_per_task:
+        raise InputError("device is cuda, but cluster.gpus_per_task is 0. Ask for a GPU, or set device=cpu.")

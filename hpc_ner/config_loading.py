@@ -1,0 +1,102 @@
+"""From files and `key=value` arguments to one checked `Config`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from hpc_ner.config import MODEL_ALIASES, Config
+from hpc_ner.config_checks import check_config, conform
+from hpc_ner.errors import InputError, first_line, suggest
+
+BUILT_IN = (Path(__file__).parent / "configs").resolve()
+BUILT_IN_PROTOCOLS = ("none", "seen")
+
+
+@dataclass(frozen=True)
+class _Layer:
+    values: dict[str, Any]
+    folder: Path
+    """What its paths are relative to."""
+
+
+def load_config(arguments: Sequence[str]) -> Config:
+    """Merge config files or built-in names, in order, and then the `key=value` arguments."""
+    overrides = [argument for argument in arguments if "=" in argument and not Path(argument).is_file()]
+    paths = [_find(argument) for argument in arguments if argument not in overrides] or [_find("demo")]
+    layers = [_Layer(_read(path), path.parent) for path in paths]
+    layers += [_Layer(_parse(override), Path.cwd()) for override in overrides]
+    try:
+        merged = OmegaConf.merge(*(layer.values for layer in layers))
+        values = conform(OmegaConf.to_container(merged, resolve=True, throw_on_missing=True), Config)
+        protocols = {name: {"kind": name} for name in BUILT_IN_PROTOCOLS} | values.get("protocols", {})
+        for name, protocol in protocols.items():
+            protocol["train"] = values.get("train", {}) | protocol.get("train", {})
+            if name in BUILT_IN_PROTOCOLS and protocol.setdefault("kind", name) != name:
+                raise InputError(f"protocols.{name}.kind must be {name}, or tables would mislead. Use another name.")
+        config = cast(Config, OmegaConf.to_object(OmegaConf.merge(Config, values | {"protocols": protocols})))
+    except OmegaConfBaseException as error:
+        raise InputError(f"{error.full_key}: {first_line(error)}. Give it a value that can be resolved.") from error
+    except TypeError as error:
+        raise InputError("A key is a list in one config and a section in another. See docs/config.md.") from error
+    _anchor_paths(config, layers, default_output=f"results/{paths[0].stem}")
+    check_config(config)
+    return config
+
+
+def _find(name: str) -> Path:
+    built_in = {str(path.relative_to(BUILT_IN).with_suffix("")): path for path in sorted(BUILT_IN.rglob("*.yaml"))}
+    if Path(name).is_file():
+        return Path(name).absolute()
+    if path := built_in.get(name.removesuffix(".yaml")):
+        return path
+    raise InputError(f"'{name}' is neither a file nor a built-in config. {suggest(name, built_in)}")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        loaded = OmegaConf.load(path)
+    except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError, OSError) as error:
+        raise InputError(f"{path} is not a UTF-8 YAML config: {' '.join(str(error).split())}") from error
+    if not isinstance(loaded, DictConfig):
+        raise InputError(f"{path} must hold keys and values, not a list.")
+    return cast(dict[str, Any], OmegaConf.to_container(loaded))
+
+
+def _parse(override: str) -> dict[str, Any]:
+    try:
+        return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([override])))
+    except (yaml.YAMLError, OmegaConfBaseException, ValueError) as error:
+        raise InputError(f"Cannot read '{override}': {first_line(error)}. Write key=value or key=[a,b].") from error
+
+
+def _anchor_paths(config: Config, layers: list[_Layer], default_output: str) -> None:
+    """Make every path absolute, from the folder of the layer that set it."""
+
+    def anchored(path: str, *key: str) -> str:
+        folder = next((layer.folder for layer in reversed(layers) if _sets(layer.values, key)), Path.cwd())
+        return str((folder / Path(path).expanduser()).resolve())
+
+    def model_source(source: str, *key: str) -> str:
+        if source in MODEL_ALIASES:
+            return MODEL_ALIASES[source]
+        folder = anchored(source, *key)
+        return folder if Path(folder).is_dir() or source.startswith((".", "~")) else source
+
+    config.output = anchored(config.output or default_output, "output")
+    for name, dataset in config.datasets.items():
+        if dataset.root is not None:
+            dataset.root = anchored(dataset.root, "datasets", name, "root")
+        for role, pattern in vars(dataset.files).items():
+            if pattern is not None:
+                setattr(dataset.files, role, anchored(pattern, "datasets", name, "files", role))
+    named = {name: model_source(source, "models", name) for name, source in config.models.items()}
+    config.models = {name: named.get(name) or model_source(name, "grid", "models") for name in config.grid.models}
+
+
+def _sets(values: Any, key: Sequence[str]) -> bool:
+    return not key or (isinstance(values, dict) and key[0] in values and _sets(values[key[0]], key[1:]))

@@ -1,0 +1,1 @@
+"""From corpus files to tokenized episodes. Nothing here imports torch or knows of Slurm."""

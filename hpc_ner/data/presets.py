@@ -1,0 +1,126 @@
+"""The published layouts of the built-in corpora, and how a dataset entry leads to its files."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hpc_ner.config import Dataset, Role
+from hpc_ner.data.readers import Corpus, read_corpus
+from hpc_ner.data.tags import bio_names
+from hpc_ner.errors import InputError, first_line, suggest
+from hpc_ner.storage import digest, file_digest
+
+READER_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    hub_id: str
+    layouts: tuple[str, ...]
+    """The Hub's first, then others that a local copy may have."""
+    languages: Mapping[str, str]
+    """Each language's code, and its name in paths."""
+    split_names: Mapping[str, str] = field(default_factory=dict)
+    labels: list[str] | None = None
+
+
+_WIKI_LANGUAGES = {code: code for code in ("de", "en", "es", "fr", "it", "nl", "pl", "pt", "ru")}
+_MULTINERD_TYPES = "PER ORG LOC ANIM BIO CEL DIS EVE FOOD INST MEDIA MYTH PLANT TIME VEHI"
+_MULTICONER_FOLDERS = (
+    "BN-Bangla DE-German EN-English ES-Spanish FA-Farsi FR-French "
+    "HI-Hindi IT-Italian PT-Portuguese SV-Swedish UK-Ukrainian ZH-Chinese"
+)
+
+PRESETS = {
+    "wikineural": Preset(
+        hub_id="Babelscape/wikineural",
+        layouts=(
+            "data/{split}_{lang}-00000-of-00001.parquet",
+            "{lang}/{split}.conllu",
+            "data/wikineural/{lang}/{split}.conllu",
+        ),
+        languages=_WIKI_LANGUAGES,
+        labels=bio_names(["PER", "ORG", "LOC", "MISC"]),
+    ),
+    "multinerd": Preset(
+        hub_id="Babelscape/multinerd",
+        layouts=("{split}/{split}_{lang}.jsonl",),
+        languages=_WIKI_LANGUAGES | {"zh": "zh"},
+        labels=bio_names(_MULTINERD_TYPES.split()),
+    ),
+    "multiconer2": Preset(
+        hub_id="MultiCoNER/multiconer_v2",
+        layouts=("{folder}/{lang}_{split}.conll",),
+        languages={folder[:2].lower(): folder for folder in _MULTICONER_FOLDERS.split()},
+        split_names={"val": "dev"},
+    ),
+}
+
+
+@dataclass(frozen=True)
+class CorpusFile:
+    path: Path
+    labels: tuple[str, ...] | None
+    tag_column: int | None
+
+    def read(self) -> Corpus:
+        return read_corpus(self.path, labels=self.labels, tag_column=self.tag_column)
+
+    def fingerprint(self) -> str:
+        """Changes whenever `read` could give something else, and costs no parsing."""
+        return digest(READER_VERSION, file_digest(self.path), self.labels, self.tag_column)
+
+
+def find_file(name: str, dataset: Dataset, language: str, role: Role) -> CorpusFile | None:
+    """The file for a role, downloaded if need be. Only `val` may be absent."""
+    key = f"datasets.{name}"
+    preset = PRESETS[dataset.preset] if dataset.preset else None
+    path: Path | None = None
+    if (pattern := getattr(dataset.files, role)) is not None:
+        wanted = Path(pattern.replace("{lang}", language))
+        if (path := _existing([wanted])) is None:
+            raise InputError(f"{key}.files.{role}: there is no file {wanted}. Correct the path, or the languages.")
+    elif preset is not None:
+        path = _preset_file(key, dataset, preset, language, role)
+    if path is None:
+        if role == "val":
+            return None
+        raise InputError(f"{key} has no {role} file, which the grid needs. Set {key}.files.{role}.")
+    labels = dataset.labels or (preset.labels if preset else None)
+    return CorpusFile(path, tuple(labels) if labels else None, dataset.tag_column)
+
+
+def _existing(paths: list[Path]) -> Path | None:
+    return next((found for path in paths for found in (path, Path(f"{path}.gz")) if found.is_file()), None)
+
+
+def _preset_file(key: str, dataset: Dataset, preset: Preset, language: str, role: Role) -> Path | None:
+    if language not in preset.languages:
+        raise InputError(f"{key} has no language '{language}'. {suggest(language, preset.languages)}")
+    stand_ins = vars(dataset.splits)
+    if stand_ins[role] is None and role in stand_ins.values():
+        return None
+    split = stand_ins[role] or role
+    names = {"split": preset.split_names.get(split, split), "lang": language, "folder": preset.languages[language]}
+    candidates = [layout.format(**names) for layout in preset.layouts]
+    if dataset.root is None:
+        return _download(key, preset.hub_id, candidates[0])
+    path = _existing([Path(dataset.root, candidate) for candidate in candidates])
+    if path is None and (role != "val" or stand_ins[role]):
+        raise InputError(
+            f"{key}.root: {dataset.root} has no {' or '.join(candidates)}, gzipped or not. "
+            f"Correct the root, or let another split stand in with {key}.splits.{role}."
+        )
+    return path
+
+
+def _download(key: str, hub_id: str, filename: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(hub_id, filename, repo_type="dataset"))
+    except Exception as error:  # the Hub client's errors share no base class
+        raise InputError(
+            f"{key}: cannot download {filename} from {hub_id} ({first_line(error)}). "
+            f"Run this where the Hub can be reached, or set {key}.root to a local copy."
+        ) from error

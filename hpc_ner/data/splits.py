@@ -1,0 +1,69 @@
+"""The pool of sentences that episodes are drawn from: no repeats, and nothing that a later split holds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from hpc_ner.config import Config, Role
+from hpc_ner.data.presets import CorpusFile, find_file
+from hpc_ner.data.readers import Corpus
+from hpc_ner.data.tags import Sentence
+from hpc_ner.errors import InputError
+from hpc_ner.storage import digest, keyed_seed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split:
+    """How to make a pool."""
+
+    label: str
+    """What messages call it."""
+    file: CorpusFile
+    without: tuple[CorpusFile, ...] = ()
+    share: Literal["all", "tenth", "rest"] = "all"
+    """With no val file, validation takes a tenth of train and training the rest."""
+
+    def fingerprint(self, of_file: Callable[[CorpusFile], str]) -> str:
+        return digest(of_file(self.file), sorted(set(map(of_file, self.without))), self.share)
+
+
+@dataclass(frozen=True)
+class Pool:
+    sentences: list[Sentence]
+    counts: dict[str, int]
+    """What was read, repaired and removed."""
+
+
+def find_split(config: Config, name: str, language: str, role: Role, tests: tuple[CorpusFile, ...] = ()) -> Split:
+    """The split of a dataset for a role, kept apart from the test files `tests`."""
+    dataset, label = config.datasets[name], f"datasets.{name} ({language}, {role})"
+    val = None if role == "test" else find_file(name, dataset, language, "val")
+    file = val if role == "val" and val else find_file(name, dataset, language, "test" if role == "test" else "train")
+    assert file is not None
+    if role == "test":
+        return Split(label=label, file=file)
+    if val is None:
+        return Split(label=label, file=file, without=tests, share="tenth" if role == "val" else "rest")
+    return Split(label=label, file=file, without=tests if role == "val" else (*tests, val))
+
+
+def make_pool(split: Split, seed: int, read: Callable[[CorpusFile], Corpus]) -> Pool:
+    corpus = read(split.file)
+    distinct: dict[tuple[str, ...], Sentence] = {}
+    for sentence in corpus.sentences:
+        distinct.setdefault(sentence.words, sentence)
+    held_out = {sentence.words for file in split.without for sentence in read(file).sentences}
+    sentences = [sentence for words, sentence in distinct.items() if words not in held_out]
+    if not sentences:
+        raise InputError(f"{split.label}: every sentence of {split.file.path} is also in a test or val file.")
+    counts = {
+        "sentences": len(corpus.sentences),
+        "entities opened by I-": corpus.repaired,
+        "repeats removed": len(corpus.sentences) - len(distinct),
+        "removed as also in test or val": len(distinct) - len(sentences),
+    }
+    if split.share != "all":
+        order = sorted(sentences, key=lambda sentence: keyed_seed(seed, "tenth", sentence.words))
+        tenth = -(-len(order) // 10)
+        sentences = order[:tenth] if split.share == "tenth" else order[tenth:]
+    return Pool(sentences, counts)

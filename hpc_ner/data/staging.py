@@ -1,0 +1,66 @@
+"""Put a model's files in the run folder, so that tasks need neither the Hub nor its cache."""
+
+import shutil
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+
+from hpc_ner.config import MODEL_ALIASES
+from hpc_ner.errors import InputError, first_line, suggest
+from hpc_ner.run import Run
+from hpc_ner.storage import digest, file_digest, writing
+
+_DESCRIPTION_FILES = ["*config.json", "tokenizer.json", "*tokens*.json", "vocab*", "merges.txt", "*.model", "*.codes"]
+_WEIGHT_FILES = (["model*.safetensors", "model.safetensors.index.json"], ["pytorch_model*.bin*"])
+
+
+@dataclass(frozen=True)
+class Staged:
+    id: str
+    """Hashes the files, so a folder's path or a commit to a model card changes nothing."""
+    source: str
+    revision: str | None
+
+
+def stage_model(run: Run, source: str) -> Staged:
+    is_local = Path(source).is_absolute()
+    folder = Path(source) if is_local else _download(source)
+    weights = next(filter(None, (_matching(folder, patterns) for patterns in _WEIGHT_FILES)), None)
+    if not weights or not (folder / "config.json").is_file():
+        raise InputError(f"grid.models: {source} holds no config.json and weights. Give a save_pretrained folder.")
+    files = [*_matching(folder, _DESCRIPTION_FILES), *weights]
+    model_id = digest({file.name: file_digest(file) for file in files})
+    for file in files:
+        if not (target := run.model(model_id) / file.name).exists():
+            with writing(target) as aside:
+                # The Hub's cache never edits a file in place, but save_pretrained does.
+                (shutil.copyfile if is_local else _link_or_copy)(file.resolve(), aside)
+    return Staged(model_id, source, None if is_local else folder.name)
+
+
+def _matching(folder: Path, patterns: list[str]) -> list[Path]:
+    return sorted(path for path in folder.glob("*") if path.is_file() and any(fnmatch(path.name, p) for p in patterns))
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def _download(hub_id: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        for weights in _WEIGHT_FILES:
+            patterns = _DESCRIPTION_FILES + weights
+            folder = Path(snapshot_download(hub_id, allow_patterns=patterns, ignore_patterns="*/*"))
+            if _matching(folder, weights):
+                break
+    except Exception as error:  # the Hub client's errors share no base class
+        raise InputError(
+            f"grid.models: '{hub_id}' is not a folder, and the Hub does not give it ({first_line(error)}). "
+            f"{suggest(hub_id, MODEL_ALIASES)} Or give a Hub id or a folder."
+        ) from error
+    return folder

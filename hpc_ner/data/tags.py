@@ -1,0 +1,37 @@
+"""Tag schemes. Inside the product every sentence is strict BIO; as numbers, O is 0 and type t has 2t+1 and 2t+2."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+PREFIXED_TAG = re.compile(r"[BIESLU]-\S.*", re.IGNORECASE)
+
+
+class Sentence(NamedTuple):
+    words: tuple[str, ...]
+    tags: tuple[str, ...]
+
+    @property
+    def mentions(self) -> list[str]:
+        """The type of each entity, in order."""
+        return [tag[2:] for tag in self.tags if tag[0] == "B"]
+
+
+def bio_names(types: Iterable[str]) -> list[str]:
+    return ["O", *(f"{prefix}-{name}" for name in types for prefix in "BI")]
+
+
+def to_bio(tags: Sequence[str]) -> tuple[tuple[str, ...], int]:
+    """Strict BIO from IOB1, BIO, BIOES or BILOU as conlleval reads them, and how many entities opened with `I-`."""
+    bio, repairs, open_type = [], 0, None
+    for tag in tags:
+        if tag == "O":
+            bio.append(tag)
+            open_type = None
+            continue
+        prefix, name = tag[0], tag[2:]
+        continues = prefix in "IEL" and name == open_type
+        repairs += prefix == "I" and not continues
+        bio.append(f"{'I' if continues else 'B'}-{name}")
+        open_type = name if prefix in "BI" else None
+    return tuple(bio), repairs

@@ -1,0 +1,116 @@
+"""Words to pieces, each distinct word once."""
+
+import multiprocessing
+import os
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from hpc_ner.data.staging import Staged
+from hpc_ner.data.store import EpisodeFile, write_pieces
+from hpc_ner.errors import InputError, first_line
+from hpc_ner.run import Model, Run
+from hpc_ner.storage import digest, read_json, write_json
+
+TOKENIZING_VERSION = 1
+MAX_INPUT_PIECES = 512
+
+
+def tokenizing_process() -> ProcessPoolExecutor:
+    """transformers imports torch wherever it finds it, which is more than a login node may be asked for."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=_hide_torch)
+
+
+def _hide_torch() -> None:
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    os.environ["TRANSFORMERS_VERBOSITY"] = "error"
+
+
+def find_tokenized(run: Run, staged: Staged, episode_files: Sequence[str]) -> Model | None:
+    """The model's description, if nothing is left to tokenize."""
+    if not (path := _description_path(run, staged)).exists():
+        return None
+    model = read_json(path, Model)
+    return model if all(run.pieces(name, model.tokenizer).exists() for name in episode_files) else None
+
+
+def tokenize(run: Run, staged: Staged, episode_files: Sequence[str]) -> Model:
+    speller = Speller(run.model(staged.id), staged.source)
+    model = speller.describe(staged)
+    for name in episode_files:
+        if not (path := run.pieces(name, model.tokenizer)).exists():
+            with EpisodeFile(run.episodes(name)) as episodes:
+                write_pieces(path, episodes, speller.spell(episodes.vocabulary))
+    write_json(_description_path(run, staged), model)
+    return model
+
+
+def _description_path(run: Run, staged: Staged) -> Path:
+    return run.model(staged.id) / f"hpc_ner-{TOKENIZING_VERSION}.json"
+
+
+class Speller:
+    """A tokenizer under which every word has at least one piece, and no word becomes a special token."""
+
+    def __init__(self, folder: Path, source: str) -> None:
+        from transformers import AutoConfig, AutoTokenizer
+
+        try:
+            self.config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+            self.tokenizer = AutoTokenizer.from_pretrained(
+                folder, add_prefix_space=True, split_special_tokens=True, trust_remote_code=False
+            )
+        except Exception as error:  # each tokenizer class fails in its own way
+            raise InputError(f"grid.models: transformers cannot load {source}: {first_line(error)}") from error
+        special = set(self.tokenizer.all_special_ids)
+        if self.config.is_encoder_decoder or not hasattr(self.config, "vocab_size"):
+            raise InputError(f"grid.models: {source} is a {self.config.model_type} model, not a subword encoder.")
+        if not len(special) < len(self.tokenizer) <= self.config.vocab_size:
+            raise InputError(f"grid.models: {source} lacks its own tokenizer. Save the tokenizer beside the weights.")
+        self._unknown: int = next(
+            piece for piece in (self.tokenizer.unk_token_id, self.tokenizer.pad_token_id, 0) if piece is not None
+        )
+        self._reserved = special - {self._unknown}
+        self._spellings: dict[str, list[int]] = {}
+
+    def spell(self, words: Sequence[str]) -> list[list[int]]:
+        new = [word for word in dict.fromkeys(words) if word not in self._spellings]
+        for word, pieces in zip(new, self._encode(new), strict=True):
+            if not self._reserved.isdisjoint(pieces):
+                pieces = [plain for piece in pieces for plain in self._as_text(piece)]
+            self._spellings[word] = pieces or [self._unknown]
+        return [self._spellings[word] for word in words]
+
+    def _encode(self, words: list[str]) -> list[list[int]]:
+        if not words:
+            return []
+        batch = [[word] for word in words]
+        encoded = self.tokenizer(batch, is_split_into_words=True, add_special_tokens=False, verbose=False)
+        return list(encoded["input_ids"])
+
+    def _as_text(self, piece: int) -> list[int]:
+        """SentencePiece vocabularies hold `</s>` as an ordinary piece, whatever the tokenizer is told."""
+        if piece not in self._reserved:
+            return [piece]
+        letters = self.tokenizer.convert_tokens_to_ids(list(self.tokenizer.convert_ids_to_tokens(piece)))
+        return [self._unknown if letter is None or letter in self._reserved else letter for letter in letters]
+
+    def describe(self, staged: Staged) -> Model:
+        probe = self.tokenizer(["a"], is_split_into_words=True)["input_ids"]
+        (word,) = self._encode(["a"])
+        start = next(at for at in range(len(probe)) if probe[at : at + len(word)] == word)
+        # RoBERTa's positions start at 2.
+        positions = getattr(self.config, "max_position_embeddings", MAX_INPUT_PIECES + 2) - 2
+        longest = min(MAX_INPUT_PIECES, self.tokenizer.model_max_length, positions)
+        backend: Any = getattr(self.tokenizer, "backend_tokenizer", None)
+        return Model(
+            id=staged.id,
+            source=staged.source,
+            revision=staged.revision,
+            tokenizer=digest(TOKENIZING_VERSION, backend.to_str() if backend else staged.id),
+            prefix=probe[:start],
+            suffix=probe[start + len(word) :],
+            window=longest - (len(probe) - len(word)),
+        )

@@ -1,0 +1,1 @@
+"""What one task does on a compute node: meta-training, then evaluation."""

@@ -1,0 +1,101 @@
+"""Test episodes to records, a block at a time. The block is the unit of memory, recording and resume."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from hpc_ner.data.ragged import Ints, lengths_of, starts_of
+from hpc_ner.data.store import Episode, EpisodeFile, TokenizedFile
+from hpc_ner.data.tags import bio_names
+from hpc_ner.engine.features import Features
+from hpc_ner.methods.base import Method, Problem
+from hpc_ner.models.encoder import Encoder
+from hpc_ner.report.metrics import count_entities, macro_f1, seqeval_f1
+from hpc_ner.report.records import Record
+from hpc_ner.run import Cell
+
+BLOCK_EPISODES = 20
+BLOCK_WORDS = 30_000
+LOOKAHEAD_BLOCKS = 10
+
+
+def split_blocks(file: EpisodeFile) -> list[range]:
+    """Boundaries follow from the file alone, so a resumed task does the same arithmetic."""
+    first = file.episode(0)
+    words = int(file.tags.lengths[np.concatenate([first.query, first.support])].sum())
+    size = min(BLOCK_EPISODES, max(1, BLOCK_WORDS // words))
+    return [range(start, min(start + size, len(file))) for start in range(0, len(file), size)]
+
+
+def evaluate(
+    encoder: Encoder,
+    methods: Mapping[str, Method],
+    file: TokenizedFile,
+    missing: Mapping[Cell, set[int]],
+    precision: str,
+) -> Iterator[list[Record]]:
+    """The records of each block, for the episodes that each cell is `missing`."""
+    features = Features(encoder, file, {methods[cell.method].view for cell in missing})
+    wanted = set().union(*missing.values())
+    blocks = [indices for block in split_blocks(file) if (indices := sorted(wanted.intersection(block)))]
+
+    def sentences(indices: Sequence[int]) -> Iterator[int]:
+        for episode in map(file.episode, indices):
+            shots = max(cell.shots for cell, own in missing.items() if episode.index in own)
+            yield from np.concatenate([episode.query, episode.support_at(shots)]).tolist()
+
+    for at, block in enumerate(blocks):
+        features.encode(sentences(block))
+        episodes = [file.episode(index) for index in block]
+        records = []
+        for name in dict.fromkeys(cell.method for cell in missing):
+            queries = {episode.index: features.words(episode.query, methods[name].view) for episode in episodes}
+            for cell, lacking in missing.items():
+                if cell.method == name and (own := [episode for episode in episodes if episode.index in lacking]):
+                    problems = [features.problem(e, cell.shots, cell.seed, queries[e.index]) for e in own]
+                    records += solve(methods[name], features, own, problems, cell.id, precision)
+        _audit(records[0], features)
+        yield records
+        features.keep_only(sentences([index for later in blocks[at + 1 :][:LOOKAHEAD_BLOCKS] for index in later]))
+
+
+def solve(
+    method: Method,
+    features: Features,
+    episodes: Sequence[Episode],
+    problems: Sequence[Problem],
+    cell: str = "",
+    precision: str = "",
+) -> list[Record]:
+    gold_sentences = [tags for episode in episodes for tags in features.tags(episode.query)]
+    gold, sentence_lengths = np.concatenate(gold_sentences), lengths_of(gold_sentences)
+    episode_words: Ints = np.array([problem.query.sentence_lengths.sum() for problem in problems])
+    own_tags = np.split(method.predict(problems).cpu().numpy(), np.cumsum(episode_words)[:-1])
+    predictions = [episode.tag_numbers[tags] for episode, tags in zip(episodes, own_tags, strict=True)]
+
+    predicted = np.concatenate(predictions)
+    counts = count_entities(gold, predicted, sentence_lengths, episode_words, len(features.file.types))
+    correct_words = np.add.reduceat(gold == predicted, starts_of(episode_words))
+    exact = np.logical_and.reduceat(gold == predicted, starts_of(sentence_lengths))
+    exact_sentences = np.add.reduceat(exact, starts_of(lengths_of([episode.query for episode in episodes])))
+    return [
+        Record(
+            cell=cell,
+            episode=episode.index,
+            counts=counts[at],
+            predicted=predictions[at],
+            correct_words=int(correct_words[at]),
+            exact_sentences=int(exact_sentences[at]),
+            precision=precision,
+        )
+        for at, episode in enumerate(episodes)
+    ]
+
+
+def _audit(record: Record, features: Features) -> None:
+    """One record of each block is scored again by seqeval before any is kept."""
+    gold = features.tags(features.file.episode(record.episode).query)
+    # Numbered types, since seqeval takes a type named "_" for no type.
+    names = bio_names(map(str, range(len(features.file.types))))
+    expected = seqeval_f1(np.concatenate(gold), record.predicted, lengths_of(gold), names)
+    assert abs(macro_f1(record.counts) - expected) < 1e-9, f"seqeval scores episode {record.episode} differently"

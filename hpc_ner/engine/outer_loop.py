@@ -1,0 +1,62 @@
+"""The outer optimizer: a DeepSpeed engine that is handed first-order gradients."""
+
+import math
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, distributed, nn
+
+from hpc_ner.config import Train
+
+
+def learning_rate_share(step: int, settings: Train) -> float:
+    """Linear warm-up, then linear decay; no step is wasted at a rate of 0."""
+    steps = math.ceil(settings.max_episodes / settings.episodes_per_step)
+    warmup = round(settings.warmup * steps)
+    return (step + 1) / warmup if step < warmup else (steps - step) / max(1, steps - warmup)
+
+
+def start_engine(module: nn.Module, groups: list[dict[str, Any]], settings: Train, device: torch.device) -> Any:
+    os.environ["LOCAL_RANK"] = "0"
+    os.environ["DS_ACCELERATOR"] = device.type
+    # Its default is under $HOME, often NFS, where tasks trip over each other.
+    os.environ.setdefault("TRITON_CACHE_DIR", str(Path(tempfile.gettempdir(), f"hpc_ner-triton-{os.getuid()}")))
+    import deepspeed
+
+    if device.type == "cpu":
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        deepspeed.ops.__compatible_ops__ = {}  # or it compiles an operator that only inference uses
+    if not distributed.is_initialized():
+        # A store in memory needs no port, so tasks on one node cannot clash.
+        store = distributed.HashStore()  # type: ignore[attr-defined]
+        backend = "nccl" if device.type == "cuda" else "gloo"
+        distributed.init_process_group(backend, store=store, rank=0, world_size=1)
+    optimizer = torch.optim.AdamW(
+        groups, betas=(settings.beta1, settings.beta2), eps=settings.eps, weight_decay=settings.weight_decay, fused=True
+    )
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: learning_rate_share(step, settings))
+    config = {"train_micro_batch_size_per_gpu": 1, "gradient_accumulation_steps": 1, "gradient_clipping": settings.clip}
+    return deepspeed.initialize(model=module, optimizer=optimizer, lr_scheduler=schedule, config=config)[0]
+
+
+def take_step(engine: Any, gradients: Sequence[Tensor], scale: float) -> None:
+    engine.backward(_Given.apply(gradients, scale, *engine.module.parameters()))  # type: ignore[no-untyped-call]
+    engine.step()
+
+
+class _Given(torch.autograd.Function):
+    """A loss whose gradient is given. ZeRO takes gradients only from a backward pass."""
+
+    @staticmethod
+    def forward(context: Any, gradients: Sequence[Tensor], scale: float, *parameters: Tensor) -> Tensor:
+        context.gradients, context.scale = gradients, scale
+        return parameters[0].new_zeros(())
+
+    @staticmethod
+    def backward(context: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
+        scale = outer[0] * context.scale
+        return None, None, *(gradient * scale for gradient in context.gradients)

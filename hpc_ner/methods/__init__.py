@@ -1,0 +1,1 @@
+"""How a support set becomes predictions: one file a method."""

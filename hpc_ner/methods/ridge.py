@@ -1,0 +1,64 @@
+"""Class-weighted ridge regression on middle layers, solved in closed form."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from hpc_ner.config import Ridge
+from hpc_ner.methods.base import Problem
+from hpc_ner.methods.viterbi import decode_io
+from hpc_ner.models.encoder import View
+
+
+class RidgeMethod:
+    def __init__(self, settings: Ridge) -> None:
+        self.settings = settings
+        self.view = View(tuple(settings.layers), "mean")
+
+    def predict(self, problems: Sequence[Problem]) -> Tensor:
+        scores = self.regress(problems)
+        outside, types = scores[:, :1], scores[:, 1:]
+        # Evidence for an entity is spread over the types, so it is pooled before it competes with O.
+        entity = types.sum(dim=1, keepdim=True) + self.settings.entity_bias
+        scores = torch.cat([outside, entity + types - types.amax(dim=1, keepdim=True)], dim=1)
+        lengths = np.concatenate([problem.query.sentence_lengths for problem in problems])
+        return decode_io(scores, lengths, self.settings.switch_penalty)
+
+    def regress(self, problems: Sequence[Problem]) -> Tensor:
+        """[query words of all problems, O and the types]."""
+        classes = len(problems[0].types) + 1
+        scalers = [_Scaler(problem.support.vectors[self.view]) for problem in problems]
+        supports = [scale(problem.support.vectors[self.view]) for scale, problem in zip(scalers, problems, strict=True)]
+        targets = [functional.one_hot((problem.support_tags + 1) // 2, classes).float() for problem in problems]
+        slack = [self.settings.penalty / _word_weights(target) for target in targets]
+
+        # The dual: supports have fewer words than dimensions. Padding rows solve to zero.
+        features = pad_sequence(supports, batch_first=True)
+        gram = features @ features.mT
+        gram.diagonal(dim1=1, dim2=2).add_(pad_sequence(slack, batch_first=True, padding_value=1.0))
+        factor = torch.linalg.cholesky_ex(gram).L
+        heads = features.mT @ torch.cholesky_solve(pad_sequence(targets, batch_first=True), factor)
+        queries = (scale(problem.query.vectors[self.view]) for scale, problem in zip(scalers, problems, strict=True))
+        return torch.cat([query @ head for query, head in zip(queries, heads, strict=True)])
+
+
+class _Scaler:
+    """Z-scores by the support's statistics, then unit length."""
+
+    def __init__(self, support: Tensor) -> None:
+        self._mean = support.mean(dim=0)
+        self._deviation = (support - self._mean).square_().mean(dim=0).sqrt() + 1e-6
+
+    def __call__(self, vectors: Tensor) -> Tensor:
+        scaled = (vectors - self._mean).div_(self._deviation)
+        return scaled.div_(scaled.norm(dim=1, keepdim=True).clamp(min=1e-12))
+
+
+def _word_weights(targets: Tensor) -> Tensor:
+    """Each word by the inverse root of its class's count, 1 on average."""
+    weights = (targets @ targets.sum(dim=0)).rsqrt()
+    return weights / weights.mean()

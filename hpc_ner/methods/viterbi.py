@@ -1,0 +1,50 @@
+"""Best tag paths for many sentences at once, with no padding."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hpc_ner.data.ragged import Ints, ranges, starts_of
+
+
+def viterbi(scores: Tensor, lengths: Ints, transitions: Tensor, opening: Tensor) -> Tensor:
+    """`scores` is [words of all sentences, classes], `transitions` [from, to] and `opening` [classes]."""
+    if not scores.isfinite().all():
+        raise FloatingPointError("The model gave scores that are not finite.")
+    # Longest first and position by position, so the sentences still running are always a prefix.
+    order = np.argsort(-lengths, kind="stable")
+    running = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]
+    rows = starts_of(lengths)[order][ranges(np.zeros_like(running), running)]
+    rows_by_position = torch.as_tensor(rows + np.repeat(np.arange(len(running)), running), device=scores.device)
+    first, *later = scores[rows_by_position].split(running.tolist())
+
+    best, came_from = first + opening, []
+    for step in later:
+        reached, previous = (best[: len(step), :, None] + transitions).max(dim=1)
+        best[: len(step)] = reached + step
+        came_from.append(previous)
+
+    current, path = best.argmax(dim=1), []
+    for previous in reversed(came_from):
+        path.append(current[: len(previous)].clone())
+        current[: len(previous)] = previous.gather(1, path[-1][:, None])[:, 0]
+    return torch.empty_like(rows_by_position).scatter_(0, rows_by_position, torch.cat([current, *reversed(path)]))
+
+
+def decode_bio(scores: Tensor, lengths: Ints) -> Tensor:
+    """The best path on which `I-x` follows only `B-x` or `I-x`."""
+    tags = torch.arange(scores.shape[1], device=scores.device)
+    inside, types = (tags > 0) & (tags % 2 == 0), (tags + 1) // 2
+    transitions = torch.where(inside & (types[:, None] != types), -torch.inf, 0.0)
+    return viterbi(scores, lengths, transitions, transitions[0])
+
+
+def decode_io(scores: Tensor, lengths: Ints, switch_penalty: float) -> Tensor:
+    """BIO tags from scores for O and each type; going straight from one type to another costs `switch_penalty`."""
+    classes = torch.arange(scores.shape[1], device=scores.device)
+    switches = (classes[:, None] != classes) & (classes[:, None] > 0) & (classes > 0)
+    transitions = switches * -switch_penalty
+    types = viterbi(scores, lengths, transitions, transitions[0])
+    previous = types.roll(1)
+    previous[starts_of(lengths)] = 0
+    return torch.where(types > 0, 2 * types - (types != previous).long(), 0)

@@ -1,0 +1,1 @@
+"""Backbones: tokenized sentences in, word vectors out."""

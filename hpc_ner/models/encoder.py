@@ -1,0 +1,110 @@
+"""Any Hugging Face encoder as a function from tokenized sentences to word vectors."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AutoConfig, AutoModel
+
+from hpc_ner.data.ragged import Ints, lengths_of, ranges, starts_of
+from hpc_ner.data.store import Tokenized
+from hpc_ner.errors import WorkError
+from hpc_ner.models.batching import PACKABLE, PACKED_ATTENTION, Batch, packed_batches, padded_batches
+from hpc_ner.models.windows import cut_windows
+from hpc_ner.run import Model
+
+_BATCH_PIECES = {"cpu": 1024, "cuda": 16_384}
+
+
+@dataclass(frozen=True)
+class View:
+    """What a method reads of a word: its first piece or the mean of its pieces, at these shares of the depth."""
+
+    depths: tuple[float, ...]
+    pooling: Literal["first", "mean"]
+
+
+class Encoder(nn.Module):
+    def __init__(self, folder: Path, model: Model) -> None:
+        super().__init__()
+        self.model = model
+        self.packs = AutoConfig.from_pretrained(folder).model_type in PACKABLE
+        self.network: Any
+        self.network, loading = AutoModel.from_pretrained(
+            folder,
+            dtype=torch.float32,
+            attn_implementation=PACKED_ATTENTION if self.packs else None,
+            output_loading_info=True,
+        )
+        if missing := sorted(key for key in loading["missing_keys"] if not key.startswith("pooler.")):
+            raise WorkError(f"{model.source} has no weights for {missing[0]} and {len(missing) - 1} more.")
+        self.width: int = self.network.config.hidden_size
+        self.is_learning = self._autocasts = False
+        self.eval()
+
+    def place(self, device: torch.device, dtype: torch.dtype, *, learning: bool) -> Self:
+        """Weights that are being trained stay in fp32, and only the arithmetic is in `dtype`."""
+        self.is_learning, self._autocasts = learning, learning and dtype != torch.float32
+        return self.requires_grad_(learning).to(device, torch.float32 if learning else dtype)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
+    def ignores_neighbours(self) -> bool:
+        """Whether a sentence may be kept for later: if not, a resumed task would round it differently."""
+        return self.packs
+
+    def forward(self, sentences: Sequence[Tokenized], views: Collection[View]) -> dict[View, Tensor]:
+        """For each view, [words of all the sentences, width x layers] in fp32."""
+        inputs, positions = cut_windows([sentence.pieces for sentence in sentences], self.model)
+        states, rows = self._run(inputs, {depth for view in views for depth in view.depths})
+        rows = rows[positions]
+        word_starts = starts_of(np.concatenate([sentence.word_lengths for sentence in sentences]))
+        pieces, firsts, starts = (
+            torch.as_tensor(x, device=self.device) for x in (rows, rows[word_starts], word_starts)
+        )
+
+        def pool(layer: Tensor, view: View) -> Tensor:
+            if view.pooling == "first":
+                return layer.index_select(0, firsts).float()
+            return functional.embedding_bag(pieces, layer.float(), starts, mode="mean")
+
+        return {view: torch.cat([pool(states[depth], view) for depth in view.depths], dim=1) for view in views}
+
+    def _run(self, inputs: list[Ints], depths: set[float]) -> tuple[dict[float, Tensor], Ints]:
+        """Each depth's states, and the row there of each position of the inputs."""
+        states: dict[float, list[Tensor]] = {depth: [] for depth in depths}
+        starts, offset = np.empty(len(inputs), dtype=np.int64), 0
+        for batch in self._batches(inputs):
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self._autocasts):
+                output = self.network(**batch.arguments, output_hidden_states=depths != {1})
+            width = batch.arguments["input_ids"].shape[1]
+            for depth, collected in states.items():
+                collected.append(self._layer(output, depth)[:, :width].flatten(0, 1))
+            starts[batch.members] = batch.starts + offset
+            offset += batch.arguments["input_ids"].numel()
+        return {depth: torch.cat(states.pop(depth)) for depth in depths}, ranges(starts, lengths_of(inputs))
+
+    def _batches(self, inputs: list[Ints]) -> Iterator[Batch]:
+        pieces = _BATCH_PIECES[self.device.type]
+        if self.packs:
+            # Meta-training draws the same batches after a resume, so it needs no filler.
+            fixed_size = self.device.type == "cpu" and not self.is_learning
+            return packed_batches(inputs, self.network.config, pieces, self.device, fixed_size=fixed_size)
+        return padded_batches(inputs, self.network.config, pieces, self.device)
+
+    @staticmethod
+    def _layer(output: Any, depth: float) -> Tensor:
+        layer: Tensor = (
+            output.last_hidden_state
+            if depth == 1
+            else output.hidden_states[round(depth * (len(output.hidden_states) - 1))]
+        )
+        return layer

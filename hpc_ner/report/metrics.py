@@ -1,0 +1,63 @@
+"""Exact-match entity scores on arrays of tag numbers. They equal seqeval's default mode."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpc_ner.data.ragged import Ints, starts_of
+
+Floats = NDArray[np.float64]
+CORRECT, PREDICTED, GOLD = range(3)
+"""The last axis of entity counts."""
+
+
+def find_spans(tags: Ints, sentence_lengths: Ints) -> tuple[Ints, Ints, Ints]:
+    """First word, last word and type of each entity. One may open with `I-`, as in conlleval."""
+    types = (tags + 1) // 2
+    continues = (tags > 0) & (tags % 2 == 0) & (types == np.roll(types, 1))
+    continues[starts_of(sentence_lengths)] = False
+    firsts = np.flatnonzero((tags > 0) & ~continues)
+    lasts = np.flatnonzero((tags > 0) & ~np.roll(continues, -1))
+    return firsts, lasts, types[firsts] - 1
+
+
+def count_entities(gold: Ints, predicted: Ints, sentence_lengths: Ints, episode_words: Ints, types: int) -> Ints:
+    """[episodes, types, 3] for episodes laid end to end, with `episode_words` words each."""
+    episode_of = np.repeat(np.arange(len(episode_words)), episode_words)
+    gold_firsts, gold_lasts, gold_types = find_spans(gold, sentence_lengths)
+    firsts, lasts, kinds = find_spans(predicted, sentence_lengths)
+    gold_at = np.full(len(gold), -1)
+    gold_at[gold_firsts] = gold_lasts * types + gold_types
+    right = gold_at[firsts] == lasts * types + kinds
+    tallies = [
+        np.bincount(episode_of[at] * types + kind, minlength=len(episode_words) * types)
+        for at, kind in ((firsts[right], kinds[right]), (firsts, kinds), (gold_firsts, gold_types))
+    ]
+    return np.stack(tallies, axis=-1).reshape(len(episode_words), types, 3)
+
+
+def ratio(part: NDArray[np.number], whole: NDArray[np.number]) -> Floats:
+    return np.asarray(part / np.maximum(whole, 1), dtype=np.float64)
+
+
+def type_f1(counts: Ints) -> Floats:
+    return ratio(2 * counts[..., CORRECT], counts[..., PREDICTED] + counts[..., GOLD])
+
+
+def macro_f1(counts: Ints) -> Floats:
+    """[..., types, 3] to [...]: the mean over the types that occur in gold or predictions."""
+    return ratio(type_f1(counts).sum(axis=-1), counts.any(axis=-1).sum(axis=-1))
+
+
+def micro_f1(counts: Ints) -> Floats:
+    return type_f1(counts.sum(axis=-2))
+
+
+def seqeval_f1(gold: Ints, predicted: Ints, sentence_lengths: Ints, tag_names: Sequence[str]) -> float:
+    """One episode's macro F1, from the authority itself."""
+    from seqeval.metrics import f1_score
+
+    ends = np.cumsum(sentence_lengths)[:-1]
+    tagged = ([[tag_names[tag] for tag in part] for part in np.split(tags, ends)] for tags in (gold, predicted))
+    return float(f1_score(*tagged, average="macro", zero_division=0))
