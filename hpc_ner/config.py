@@ -81,9 +81,9 @@ class Paper:
 @dataclass(kw_only=True)
 class Ridge:
     layers: list[float] = setting([0.5, 0.67, 0.83], 0, 1)
-    penalty: float = setting(0.2, 1e-4)
-    entity_bias: float = setting(0.2)
-    switch_penalty: float = setting(0.3, 0)
+    penalty: float = setting(0.6, 1e-4)
+    entity_bias: float = setting(0.1)
+    switch_penalty: float = setting(0.6, 0)
 
 
 @dataclass(kw_only=True)

@@ -72,7 +72,7 @@ def submit(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
                 log = str(element.paths.stdout.relative_to(run.root))
                 live[task.id] = jobs.tasks[task.id] = Job(id=element.job_id, work=work[task.id], log=log)
             write_jobs(run, jobs)
-            console.say(f"Submitted {len(fresh)} tasks as job {_array_of(submitted[0].job_id)}.")
+            console.say(f"Submitted {console.count(len(fresh), 'task')} as job {_array_of(submitted[0].job_id)}.")
         if fresh or flying.get(jobs.reducer or "") != "PENDING":
             arrays = sorted({_array_of(job.id) for job in live.values()})
             executor = _executor(

@@ -11,8 +11,9 @@ from hpc_ner.config import Paper
 from hpc_ner.data.store import Episode, TokenizedFile
 from hpc_ner.engine.evaluate import solve, split_blocks
 from hpc_ner.engine.features import Features, episode_tags
+from hpc_ner.methods.base import apply_head
 from hpc_ner.methods.focal import class_weights, focal_loss
-from hpc_ner.methods.paper import PaperMethod, TrainedHead, apply_head
+from hpc_ner.methods.paper import PaperMethod, TrainedHead
 from hpc_ner.models.encoder import Encoder
 from hpc_ner.report.metrics import macro_f1
 from hpc_ner.run import Training

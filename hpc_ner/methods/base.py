@@ -36,3 +36,8 @@ class Method(Protocol):
 
     def predict(self, problems: Sequence[Problem]) -> Tensor:
         """Strict BIO tags for the query words of all problems, end to end. All have the same number of types."""
+
+
+def apply_head(head: Tensor, vectors: Tensor) -> Tensor:
+    """A linear head is [..., classes, width + 1]: its last column is the bias."""
+    return vectors @ head[..., :-1].mT + head[..., None, :, -1]

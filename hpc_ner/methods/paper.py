@@ -9,20 +9,15 @@ from torch.nn.utils.rnn import pad_sequence
 
 from hpc_ner.config import Paper
 from hpc_ner.data.tags import bio_names
-from hpc_ner.methods.base import Problem
+from hpc_ner.methods.base import Problem, apply_head
 from hpc_ner.methods.focal import class_weights, focal_loss
 from hpc_ner.methods.viterbi import decode_bio
 from hpc_ner.models.encoder import View
 
 
 def xavier_head(classes: int, width: int, generator: torch.Generator) -> Tensor:
-    """[classes, width + 1]: the last column is the bias."""
     weight = nn.init.xavier_uniform_(torch.empty(classes, width, device=generator.device), generator=generator)
     return nn.functional.pad(weight, (0, 1))
-
-
-def apply_head(head: Tensor, vectors: Tensor) -> Tensor:
-    return vectors @ head[..., :-1].mT + head[..., None, :, -1]
 
 
 class TrainedHead(nn.Module):

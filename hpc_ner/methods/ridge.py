@@ -9,7 +9,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from hpc_ner.config import Ridge
-from hpc_ner.methods.base import Problem
+from hpc_ner.methods.base import Problem, apply_head
 from hpc_ner.methods.viterbi import decode_io
 from hpc_ner.models.encoder import View
 
@@ -36,14 +36,14 @@ class RidgeMethod:
         targets = [functional.one_hot((problem.support_tags + 1) // 2, classes).float() for problem in problems]
         slack = [self.settings.penalty / _word_weights(target) for target in targets]
 
-        # The dual: supports have fewer words than dimensions. Padding rows solve to zero.
-        features = pad_sequence(supports, batch_first=True)
+        # The dual, as supports have fewer words than dimensions. A constant feature gives the intercept.
+        features = pad_sequence([functional.pad(support, (0, 1), value=1.0) for support in supports], batch_first=True)
         gram = features @ features.mT
         gram.diagonal(dim1=1, dim2=2).add_(pad_sequence(slack, batch_first=True, padding_value=1.0))
         factor = torch.linalg.cholesky_ex(gram).L
-        heads = features.mT @ torch.cholesky_solve(pad_sequence(targets, batch_first=True), factor)
+        heads = torch.cholesky_solve(pad_sequence(targets, batch_first=True), factor).mT @ features
         queries = (scale(problem.query.vectors[self.view]) for scale, problem in zip(scalers, problems, strict=True))
-        return torch.cat([query @ head for query, head in zip(queries, heads, strict=True)])
+        return torch.cat([apply_head(head, query) for query, head in zip(queries, heads, strict=True)])
 
 
 class _Scaler:
