@@ -41,8 +41,10 @@ def load_config(arguments: Sequence[str]) -> Config:
         config = cast(Config, OmegaConf.to_object(OmegaConf.merge(Config, values | {"protocols": protocols})))
     except OmegaConfBaseException as error:
         raise InputError(f"{error.full_key}: {first_line(error)}. Give it a value that can be resolved.") from error
-    except TypeError as error:
-        raise InputError("A key is a list in one config and a section in another. See docs/config.md.") from error
+    except TypeError:  # a list met a section, and OmegaConf does not say where
+        for layer in layers:
+            conform(layer.values, Config)
+        raise
     _anchor_paths(config, layers, default_output=f"results/{paths[0].stem}")
     check_config(config)
     return config

@@ -17,7 +17,6 @@ log = logging.getLogger(__name__)
 
 def run_task(run: Run, config: Config, task: Task) -> None:
     _log_to_stderr()
-    os.environ["HF_HUB_OFFLINE"] = "1"
     # A second start of the same task waits here, and then finds nothing left to do.
     with FileLock(run.task_lock(task)):
         before = run.read_progress(task)

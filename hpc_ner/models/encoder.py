@@ -33,10 +33,11 @@ class Encoder(nn.Module):
     def __init__(self, folder: Path, model: Model) -> None:
         super().__init__()
         self.model = model
-        self.packs = AutoConfig.from_pretrained(folder).model_type in PACKABLE
+        self.packs = AutoConfig.from_pretrained(folder, local_files_only=True).model_type in PACKABLE
         self.network: Any
         self.network, loading = AutoModel.from_pretrained(
             folder,
+            local_files_only=True,
             dtype=torch.float32,
             attn_implementation=PACKED_ATTENTION if self.packs else None,
             output_loading_info=True,

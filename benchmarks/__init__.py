@@ -1,0 +1,1 @@
+"""Timings, and the plain loop that they and the tests compare against."""

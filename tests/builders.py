@@ -1,0 +1,140 @@
+"""Generated corpora, tiny random models, and a study that uses them."""
+
+import csv
+import json
+import random
+import string
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from hpc_ner.cluster.grid import prepared
+from hpc_ner.config_loading import load_config
+from hpc_ner.data.tags import Sentence
+from hpc_ner.engine.task import run_task
+from hpc_ner.report.export import export_predictions
+from hpc_ner.report.merge import merge
+from hpc_ner.run import Run
+
+FILLER = ["the", "a", "of", "went", "to", "saw", "and", "in", "near", "old", "with", "from", "big", ",", "."]
+TYPES = ("PER", "ORG", "LOC")
+LETTERS = string.ascii_letters + string.digits + string.punctuation
+
+
+def make_sentences(count, seed, types=TYPES):
+    """A type's words start with its own letter, so that even a tiny model can learn them."""
+    rng = random.Random(seed)
+    sentences = []
+    for _ in range(count):
+        pairs = []
+        for _ in range(rng.choice([1, 1, 2])):
+            pairs += [(rng.choice(FILLER), "O") for _ in range(rng.randint(1, 4))]
+            kind = rng.choice(types)
+            for prefix in "BI"[: rng.randint(1, 2)]:
+                letter = string.ascii_uppercase[types.index(kind) % 26]
+                pairs.append((letter + "".join(rng.choices("aeioukmn", k=rng.randint(1, 3))), f"{prefix}-{kind}"))
+        pairs += [(rng.choice(FILLER), "O") for _ in range(rng.randint(0, 3))]
+        sentences.append(Sentence(*zip(*pairs, strict=True)))
+    return sentences
+
+
+def write_conll(path, sentences):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    blocks = ("".join(f"{word}\t{tag}\n" for word, tag in zip(*sentence, strict=True)) for sentence in sentences)
+    path.write_text("\n".join(blocks), encoding="utf-8")
+    return path
+
+
+def save_tiny_model(kind, folder):
+    import torch
+    import transformers
+
+    if kind == "xlm-roberta":
+        pieces = ["<s>", "<pad>", "</s>", "<unk>", "▁", *LETTERS, *(f"▁{word}" for word in FILLER), "<mask>"]
+        tokenizer = transformers.XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces])
+    else:
+        pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *LETTERS, *FILLER, *(f"##{one}" for one in LETTERS)]
+        vocabulary = {piece: at for at, piece in enumerate(dict.fromkeys(pieces))}
+        tokenizer = transformers.BertTokenizer(vocab=vocabulary, do_lower_case=False)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "max_position_embeddings": 66}
+    sizes |= {"hidden_dim" if kind == "distilbert" else "intermediate_size": 64}
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=len(tokenizer), pad_token_id=tokenizer.pad_token_id, initializer_range=0.1, **sizes
+    )
+    torch.manual_seed(0)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "hpc_ner", *map(str, arguments)]
+
+
+def cli(*arguments, status=0, **options):
+    done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def wait_for(condition, seconds=180):
+    end = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < end, "gave up waiting"
+        time.sleep(0.02)
+    return found
+
+
+def read_csv(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_text(encoding="utf-8").splitlines()]
+
+
+class Study:
+    """A config file over a generated two-language corpus."""
+
+    def __init__(self, folder, model):
+        self.folder, self.config, self.output = folder, folder / "study.yaml", folder / "run"
+        for language in ("en", "de"):
+            for split in ("train", "val", "test"):
+                write_conll(folder / language / f"{split}.conll", make_sentences(120, language + split))
+        values = {
+            "output": "run",
+            "datasets": {"toy": {"files": {split: f"{{lang}}/{split}.conll" for split in ("train", "val", "test")}}},
+            "models": {"tiny": str(model)},
+            "grid": {"models": ["tiny"], "languages": ["en"], "shots": [1, 3], "methods": ["paper", "ridge"]},
+            "episodes": {"test": 4, "val": 3, "query": 6},
+            "train": {"max_episodes": 8, "validate_every": 4, "encoder_lr": 3e-3, "head_lr": 1e-2},
+            "precision": "fp32",
+            "device": "cpu",
+        }
+        self.config.write_text(json.dumps(values))
+
+    def load(self, *overrides):
+        return load_config([str(self.config), *overrides])
+
+    def prepare(self, *overrides):
+        with prepared(self.load(*overrides)) as (run, plan):
+            return run, plan
+
+    def complete(self, *overrides):
+        """Like `grid`, but in this process, which has torch loaded already."""
+        run, plan = self.prepare(*overrides)
+        for task in plan.tasks:
+            run_task(run, plan.config, task)
+        merge([run])
+        return run, plan
+
+    def status(self):
+        return json.loads(cli("status", self.output, "--json").stdout)["tasks"]
+
+
+def outcome(root):
+    """All scores and predictions of a run, as text."""
+    export_predictions(Run.open(root), root / "predictions.jsonl")
+    return [(root / name).read_text() for name in ("report/summary.csv", "report/episodes.csv", "predictions.jsonl")]

@@ -1,0 +1,52 @@
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+os.environ["OMP_NUM_THREADS"] = "1"
+
+import pytest
+from hypothesis import settings
+
+from tests import builders
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+SANDBOX = Path(__file__).parent.parent / "slurm" / "slurm-sandbox"
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    folder = Path(os.environ.get("HPC_NER_DATA", "/nonexistent"))
+    if not folder.is_dir():
+        unavailable("HPC_NER_DATA does not name the folder of real corpora (docs/development.md)")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    """A real two-node Slurm cluster on this machine."""
+    with tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp") as folder, pytest.MonkeyPatch.context() as patch:
+        started = subprocess.run([SANDBOX, "up", folder], capture_output=True, text=True)
+        if started.returncode:
+            unavailable(f"Slurm cannot start here: {started.stderr[-300:]}")
+        patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
+        yield
+        subprocess.run([SANDBOX, "down", folder], check=True)
+
+
+@pytest.fixture(scope="session")
+def tiny_models(tmp_path_factory):
+    """Gives the folder of a small random model of an architecture."""
+    root = tmp_path_factory.mktemp("models")
+    return lambda kind: root / kind if (root / kind).exists() else builders.save_tiny_model(kind, root / kind)
+
+
+@pytest.fixture
+def study(tmp_path, tiny_models):
+    return builders.Study(tmp_path, tiny_models("bert"))

@@ -1,0 +1,96 @@
+import pytest
+
+from hpc_ner.config_loading import load_config
+from hpc_ner.errors import InputError
+from tests.builders import cli
+
+
+@pytest.mark.parametrize(
+    ("override", "told"),
+    [
+        ("grid.shot=[1]", ["grid.shot", "'shots'"]),
+        ("clustr.backend=slurm", ["clustr", "'cluster'"]),
+        ("partition=a100", ["'cluster.partition'"]),
+        ("datasets.toy.file.test=x", ["datasets.toy.file", "'files'"]),
+        ("protocols.p.train.max_episode=3", ["protocols.p.train.max_episode", "'max_episodes'"]),
+        ("grid.methods=[rige]", ["grid.methods", "'ridge'"]),
+        ("grid.protocols=[sen]", ["grid.protocols", "'seen'"]),
+        ("precision=fp16", ["precision", "bf16"]),
+        ("grid.shots=[0]", ["grid.shots", "from 1"]),
+        ("grid.shots=[1.5]", ["grid.shots", "whole number"]),
+        ("grid.shots=[[1]]", ["grid.shots"]),
+        ("grid.shots=[]", ["grid.shots", "empty"]),
+        ("grid.shots=[1,1]", ["grid.shots", "twice"]),
+        ("grid.shots=[1", ["grid.shots=[1"]),
+        ("grid.shots.a=1", ["grid.shots"]),
+        ("grid.models=[]", ["grid.models"]),
+        ("grid.languages=[no]", ["grid.languages", "quotes"]),
+        ("episodes.ways=some", ["episodes.ways", "'all'"]),
+        ("episodes.test=99999999999", ["episodes.test"]),
+        ("train.encoder_lr=nan", ["train.encoder_lr"]),
+        ("episodes=5", ["episodes", "section"]),
+        ("output=${nowhere}", ["output", "nowhere"]),
+        ("protocols.none.kind=seen", ["protocols.none.kind"]),
+        ("datasets.other.preset=wikinural", ["datasets.other.preset", "'wikineural'"]),
+        ("datasets.other.languages=[en]", ["datasets.other", "files.test"]),
+    ],
+)
+def test_bad_value_names_key_and_way_out(study, override, told):
+    with pytest.raises(InputError) as caught:
+        study.load(override)
+    assert all(part in str(caught.value) for part in told), caught.value
+
+
+def test_bad_config_exits_2_with_one_line_and_writes_nothing(study):
+    done = cli("grid", study.config, "cluster.backend=slurm", "episodes.tset=3", status=2)
+    assert done.stderr.count("\n") == 1
+    assert "episodes.tset" in done.stderr
+    assert not study.output.exists()
+
+
+@pytest.mark.parametrize("text", [b"a: [", b"- 1", b"grid: {}\ngrid: {}", b"\xff\xfe", b"just words"])
+def test_unreadable_file_is_an_input_error(tmp_path, text):
+    (tmp_path / "bad.yaml").write_bytes(text)
+    with pytest.raises(InputError):
+        load_config([str(tmp_path / "bad.yaml")])
+
+
+def test_file_saved_on_windows_reads_the_same(study):
+    clean = study.load()
+    study.config.write_bytes(b"\xef\xbb\xbf" + study.config.read_bytes() + b"\r\n")
+    assert study.load() == clean
+
+
+def test_lists_may_be_typed_without_brackets(study):
+    grid = study.load("grid.languages=en,de", "grid.shots=5", "grid.seeds=1, 2").grid
+    assert (grid.languages, grid.shots, grid.seeds) == (["en", "de"], [5], [1, 2])
+
+
+def test_paths_follow_the_layer_that_set_them(study, tmp_path, monkeypatch):
+    (tmp_path / "site" / "encoder").mkdir(parents=True)
+    (tmp_path / "site" / "site.yaml").write_text("output: out\ngrid: {models: [encoder, mbert]}")
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    config = study.load("../site/site.yaml", "datasets.toy.files.val=v.conll")
+    assert config.output == str(tmp_path / "site" / "out")
+    assert config.models == {
+        "encoder": str(tmp_path / "site" / "encoder"),
+        "mbert": "google-bert/bert-base-multilingual-cased",
+    }
+    assert config.datasets["toy"].files.test == str(tmp_path / "{lang}" / "test.conll")
+    assert config.datasets["toy"].files.val == str(tmp_path / "here" / "v.conll")
+
+
+def test_no_config_means_the_demo_under_results(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert load_config([]).output == str(tmp_path / "results" / "demo")
+
+
+def test_protocol_overrides_only_its_own_training_keys(study):
+    train = study.load("protocols.short.train.patience=1", "train.warmup=0.5").protocols["short"].train
+    assert (train.patience, train.warmup, train.max_episodes) == (1, 0.5, 8)
+
+
+def test_one_file_cannot_stand_for_two_languages(study):
+    with pytest.raises(InputError, match=r"files\.test is one file"):
+        study.load("grid.languages=[en,de]", "datasets.toy.files.test=test.conll")

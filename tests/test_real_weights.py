@@ -1,0 +1,39 @@
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.plain_loop import agreement, evaluate_plainly
+from hpc_ner.run import Run
+from tests.builders import cli, read_csv
+from tests.conftest import unavailable
+from tests.test_grid import assert_seqeval_gives_every_score
+
+
+@pytest.fixture(scope="module", autouse=True)
+def distilbert():
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download("distilbert/distilbert-base-multilingual-cased", "config.json")
+    except OSError as error:
+        unavailable(f"The Hugging Face Hub cannot be reached: {error}")
+
+
+def test_the_demo_runs_from_an_empty_folder_and_learns(tmp_path):
+    subprocess.run([sys.executable, "-m", "hpc_ner.submit", "grid"], cwd=tmp_path, check=True)
+    rows = read_csv(tmp_path / "results" / "demo" / "report" / "summary.csv")
+    assert len(rows) == 16
+    for row in rows:
+        assert (float(row["f1"]) > 0.5) == (row["method"] == "ridge" or row["protocol"] == "from-en"), row
+
+
+def test_real_weights_on_a_real_corpus_agree_with_the_plain_loop(tmp_path, corpora):
+    settings = [f"datasets.wikineural.root={corpora / 'wikineural'}", f"output={tmp_path / 'run'}", "precision=fp32"]
+    settings += ["grid.models=[distilbert]", "grid.languages=[de]", "grid.shots=[5]", "episodes.test=2", "device=cpu"]
+    cli("grid", "wikineural", *settings)
+    cli("export", tmp_path / "run", "--predictions", tmp_path / "p.jsonl")
+    assert_seqeval_gives_every_score(tmp_path / "run", tmp_path / "p.jsonl")
+    run = Run.open(tmp_path / "run")
+    assert agreement(run, list(evaluate_plainly(run, "cpu", "fp32"))) >= 0.999
+    assert max(float(row["f1"]) for row in read_csv(run.report / "summary.csv")) > 0.45
