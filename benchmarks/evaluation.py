@@ -17,6 +17,7 @@ from statistics import fmean
 from benchmarks.plain_loop import agreement
 from hpc_ner import console
 from hpc_ner.engine.hardware import choose_hardware
+from hpc_ner.engine.ranks import Ranks
 from hpc_ner.report.metrics import macro_f1
 from hpc_ner.report.results import read_results
 from hpc_ner.run import Run
@@ -33,7 +34,7 @@ def main(settings: list[str]) -> None:
         fixed = [f"output={folder}", "grid.protocols=[none]", "cluster.backend=local"]
         fast_s, _ = timed("hpc_ner", "grid", *settings, *fixed)
         run = Run.open(Path(folder))
-        hardware = choose_hardware(run, run.read_plan().config)
+        hardware = choose_hardware(run, run.read_plan().config, Ranks())
         plain_s, output = timed("benchmarks.plain_loop", folder, hardware.device.type, hardware.precision)
         rows = json.loads(output)
         f1 = fmean(macro_f1(record.counts) for result in read_results(run) for record in result.records)

@@ -50,12 +50,13 @@ def grid(
 
     Example: hpc-ner grid study.yaml cluster.backend=slurm cluster.partition=a100
     """
-    from hpc_ner.cluster.grid import describe_grid, run_grid
+    from hpc_ner.cluster.grid import run_grid
+    from hpc_ner.cluster.preview import preview
     from hpc_ner.config_loading import load_config
 
     config = load_config(settings or [])
     if dry_run:
-        describe_grid(config)
+        preview(config)
     else:
         run_grid(config, wait=wait)
 

@@ -10,9 +10,12 @@ MODEL_ALIASES = {
     "xlm-r": "FacebookAI/xlm-roberta-base",
     "mbert": "google-bert/bert-base-multilingual-cased",
     "distilbert": "distilbert/distilbert-base-multilingual-cased",
+    "canine": "google/canine-c",
+    "mt5": "google/mt5-base",
 }
 
 Role = Literal["train", "val", "test"]
+Decoding = Literal["free", "constrained"]
 
 
 def setting(default: Any, low: float | None = None, high: float | None = None) -> Any:
@@ -46,6 +49,7 @@ class Dataset:
     languages: list[str] | None = None
     labels: list[str] | None = None
     tag_column: int | None = setting(None, 2)
+    types: Literal["fine", "coarse"] = "fine"
 
 
 @dataclass(kw_only=True)
@@ -70,12 +74,32 @@ class Episodes:
 
 
 @dataclass(kw_only=True)
+class Augment:
+    enabled: bool = False
+    rate: float = setting(0.1, 0, 1)
+    thesaurus: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
 class Paper:
     steps: int = setting(10, 0, 10_000)
     lr: float = setting(1e-3, 0)
     weight_decay: float = setting(0.01, 0)
     dropout: float = setting(0.1, 0, 0.99)
     gamma: float = setting(2.0, 0)
+    init_gain: float = setting(1.0, 0)
+    later_pieces: Literal["masked", "continuation"] = "masked"
+
+
+@dataclass(kw_only=True)
+class Seq2Seq:
+    steps: int = setting(5, 0, 10_000)
+    lr: float = setting(5e-5, 0)
+    weight_decay: float = setting(0.01, 0)
+    support_batch: int = setting(16, 1)
+    query_batch: int = setting(32, 1)
+    beams: int = setting(4, 1, 64)
+    decoding: Decoding = "free"
 
 
 @dataclass(kw_only=True)
@@ -89,6 +113,7 @@ class Ridge:
 @dataclass(kw_only=True)
 class Methods:
     paper: Paper = field(default_factory=Paper)
+    seq2seq: Seq2Seq = field(default_factory=Seq2Seq)
     ridge: Ridge = field(default_factory=Ridge)
 
 
@@ -109,12 +134,18 @@ class Train:
     episodes_per_step: int = setting(2, 1)
     clip: float = setting(1.0, 0)
     query_batch: int = setting(32, 1)
+    val_decoding: Decoding = "free"
+    deepspeed: dict[str, Any] = field(default_factory=dict)
     checkpoint_every_s: float = setting(600.0, 0)
 
 
 @dataclass(kw_only=True)
 class Protocol:
-    kind: Literal["none", "seen"] = "seen"
+    kind: Literal["none", "seen", "unseen", "transfer"] = "seen"
+    source: str | None = None
+    test_types: list[str] | None = None
+    val_types: list[str] | None = None
+    other_types: Literal["drop", "relabel"] = "drop"
     train: Train = field(default_factory=Train)
 
 
@@ -125,7 +156,7 @@ class Cluster:
     partition: str | None = None
     merge_partition: str | None = None
     account: str | None = None
-    gpus_per_task: int = setting(1, 0, 1)
+    gpus_per_task: int = setting(1, 0, 64)
     cpus_per_task: int = setting(4, 1)
     mem_gb: int | None = setting(32, 1)
     timeout_min: int = setting(240, 1)
@@ -138,6 +169,7 @@ class Config:
     models: dict[str, str] = field(default_factory=dict)
     grid: Grid = field(default_factory=Grid)
     episodes: Episodes = field(default_factory=Episodes)
+    augment: Augment = field(default_factory=Augment)
     methods: Methods = field(default_factory=Methods)
     train: Train = field(default_factory=Train)
     protocols: dict[str, Protocol] = field(default_factory=dict)
@@ -148,3 +180,7 @@ class Config:
     def languages_of(self, dataset: str) -> list[str]:
         offered = self.datasets[dataset].languages
         return [language for language in self.grid.languages if offered is None or language in offered]
+
+    def protocols_of(self, dataset: str) -> list[str]:
+        """Transfer from a corpus to itself would be `seen` under another name."""
+        return [name for name in self.grid.protocols if self.protocols[name].source != dataset]

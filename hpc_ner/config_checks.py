@@ -6,10 +6,17 @@ from collections.abc import Mapping
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from hpc_ner.config import Config, Dataset
+from hpc_ner.config import Config, Dataset, Protocol
 from hpc_ner.errors import InputError, suggest
 
 MAX_CELLS = 1_000_000
+
+# DeepSpeed accepts a misspelt key in silence, and batch size, optimizer, clipping and precision have keys of ours.
+DEEPSPEED_KEYS = (
+    *("zero_optimization", "zero_force_ds_cpu_optimizer", "communication_data_type", "prescale_gradients"),
+    *("gradient_predivide_factor", "steps_per_print", "wall_clock_breakdown", "memory_breakdown", "dump_state"),
+    *("comms_logger", "tensorboard", "csv_monitor"),
+)
 
 _KIND_NAMES = {int: "a whole number", float: "a number", str: "text", bool: "true or false", NoneType: "null"}
 
@@ -121,6 +128,7 @@ def check_config(config: Config) -> None:
             raise InputError(
                 f"grid.protocols cannot hold '{name}'. {suggest(name, config.protocols)} Or define it under protocols."
             )
+        _check_protocol(config, name, config.protocols[name])
     for name, dataset in config.datasets.items():
         _check_dataset(config, name, dataset)
     for language in config.grid.languages:
@@ -129,17 +137,42 @@ def check_config(config: Config) -> None:
     _check_cluster(config)
 
 
+def _check_protocol(config: Config, name: str, protocol: Protocol) -> None:
+    key = f"protocols.{name}"
+    if protocol.kind == "transfer":
+        if protocol.source not in config.datasets:
+            advice = suggest(protocol.source or "", config.datasets)
+            raise InputError(f"{key}.source must name the dataset to train on. {advice}")
+        if not any(config.languages_of(other) for other in config.datasets if other != protocol.source):
+            raise InputError(f"{key} has no other dataset to test on. Add one under datasets.")
+    elif protocol.source is not None:
+        raise InputError(f"{key}.source belongs to kind transfer. Set {key}.kind=transfer, or remove it.")
+    if protocol.val_types and protocol.kind != "unseen":
+        raise InputError(f"{key}.val_types belongs to kind unseen. Set {key}.kind=unseen, or remove it.")
+    if both := sorted(set(protocol.test_types or ()) & set(protocol.val_types or ())):
+        raise InputError(f"{key}.test_types and val_types both hold {', '.join(both)}. Keep each in one.")
+    for setting in protocol.train.deepspeed:
+        if setting not in DEEPSPEED_KEYS:
+            raise InputError(f"train.deepspeed.{setting} cannot be set. {suggest(setting, DEEPSPEED_KEYS)}")
+    zero = _mapping(protocol.train.deepspeed.get("zero_optimization", {}), "train.deepspeed.zero_optimization")
+    if zero.get("stage", 0) not in (0, 1, 2):
+        raise InputError(f"train.deepspeed.zero_optimization.stage cannot be {zero['stage']!r}. Use 0, 1 or 2.")
+
+
 def _check_dataset(config: Config, name: str, dataset: Dataset) -> None:
     key = f"datasets.{name}"
     if dataset.preset is None:
         if dataset.root is not None or any(vars(dataset.splits).values()):
             raise InputError(f"{key}: root and splits belong to a preset. Set {key}.preset, or use {key}.files alone.")
-        if dataset.files.test is None:
+        if dataset.files.test is None and config.languages_of(name):
             raise InputError(f"{key} names no data. Set {key}.files.test or {key}.preset.")
+    if dataset.types == "coarse" and dataset.preset != "multiconer2":
+        raise InputError(f"{key}.types is coarse, which only the preset multiconer2 has. Remove it.")
     languages = set(config.languages_of(name))
-    for protocol in (config.protocols[protocol] for protocol in config.grid.protocols):
-        if protocol.kind != "none" and languages:
-            languages.update(protocol.train.languages or [])
+    for tested in config.datasets:
+        for protocol in (config.protocols[protocol] for protocol in config.protocols_of(tested)):
+            if protocol.kind != "none" and (protocol.source or tested) == name and config.languages_of(tested):
+                languages.update(protocol.train.languages or config.languages_of(tested))
     for role, pattern in vars(dataset.files).items():
         if pattern is not None and "{lang}" not in pattern and len(languages) > 1:
             raise InputError(

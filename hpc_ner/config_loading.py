@@ -14,7 +14,7 @@ from hpc_ner.config_checks import check_config, conform
 from hpc_ner.errors import InputError, first_line, suggest
 
 BUILT_IN = (Path(__file__).parent / "configs").resolve()
-BUILT_IN_PROTOCOLS = ("none", "seen")
+BUILT_IN_PROTOCOLS = ("none", "seen", "unseen", "transfer")
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def _find(name: str) -> Path:
     built_in = {str(path.relative_to(BUILT_IN).with_suffix("")): path for path in sorted(BUILT_IN.rglob("*.yaml"))}
     if Path(name).is_file():
         return Path(name).absolute()
-    if path := built_in.get(name.removesuffix(".yaml")):
+    if path := built_in.get(name.removesuffix(".yaml").removeprefix("configs/")):
         return path
     raise InputError(f"'{name}' is neither a file nor a built-in config. {suggest(name, built_in)}")
 
@@ -96,6 +96,8 @@ def _anchor_paths(config: Config, layers: list[_Layer], default_output: str) -> 
         for role, pattern in vars(dataset.files).items():
             if pattern is not None:
                 setattr(dataset.files, role, anchored(pattern, "datasets", name, "files", role))
+    thesauri = config.augment.thesaurus
+    thesauri.update({language: anchored(path, "augment", "thesaurus", language) for language, path in thesauri.items()})
     named = {name: model_source(source, "models", name) for name, source in config.models.items()}
     config.models = {name: named.get(name) or model_source(name, "grid", "models") for name in config.grid.models}
 

@@ -8,15 +8,19 @@ class InputError(ValueError):
     """A config, corpus, model or run folder cannot be used as it is (exit status 2)."""
 
 
+class NotDownloadedError(InputError):
+    """A file is on the Hub, or may be, but not on this machine."""
+
+
 class WorkError(RuntimeError):
     """Valid work could not be done (exit status 1)."""
 
 
 def suggest(name: object, valid: Iterable[object]) -> str:
     """The nearest valid name, then all of them."""
-    names = [str(option) for option in valid]
+    names = {str(option).lower(): str(option) for option in valid}
     nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.4)
-    return (f"Did you mean '{nearest[0]}'? " if nearest else "") + f"Use one of: {', '.join(names)}."
+    return (f"Did you mean '{names[nearest[0]]}'? " if nearest else "") + f"Use one of: {', '.join(names.values())}."
 
 
 def first_line(error: BaseException) -> str:

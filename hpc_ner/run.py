@@ -34,10 +34,13 @@ class Model:
     id: str
     source: str
     revision: str | None
+    family: Literal["subword", "character", "seq2seq"]
     tokenizer: str
     prefix: list[int]
     suffix: list[int]
     """The special pieces that go round a sentence."""
+    separator: list[int]
+    """What stands between words, where a word's own pieces do not show its start."""
     window: int
     """The most pieces of text in one input."""
 
@@ -55,6 +58,8 @@ class Evaluation:
 class Training:
     settings: Train
     seed: int
+    keeps_head: bool
+    """Whether a head or markers for each type carry over from episode to episode."""
     train: list[str]
     val: list[str]
     """Episode files, one a language."""
@@ -84,8 +89,6 @@ class Progress:
     restarts: int = 0
     train_episode: int = 0
     resumed_from: int = 0
-    evaluated: int = 0
-    """Recorded episodes, summed over cells."""
     error: str | None = None
     host: str | None = None
     pid: int | None = None

@@ -19,6 +19,8 @@ from hpc_ner.run import Run
 
 FILLER = ["the", "a", "of", "went", "to", "saw", "and", "in", "near", "old", "with", "from", "big", ",", "."]
 TYPES = ("PER", "ORG", "LOC")
+AWKWARD = ["</s>", "[SEP]", "<PER>", "<pad>", "[PAD]", "a<s>b", "<mask>", "<extra_id_0>", "\ue001", "\0"]
+AWKWARD += ["\u200b", "\xad", "", "東京都に住む", "ภาษาไทยไม่มีช่องว่าง", "x" * 300]
 LETTERS = string.ascii_letters + string.digits + string.punctuation
 
 
@@ -50,6 +52,17 @@ def save_tiny_model(kind, folder):
     import torch
     import transformers
 
+    torch.manual_seed(0)
+    if kind in ("t5", "mt5"):
+        return save_tiny_t5(kind, folder)
+    if kind == "canine":
+        sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+        config = transformers.CanineConfig(
+            num_hash_buckets=256, max_position_embeddings=256, initializer_range=0.1, **sizes
+        )
+        transformers.CanineModel(config).save_pretrained(folder)
+        transformers.CanineTokenizer().save_pretrained(folder)
+        return folder
     if kind == "xlm-roberta":
         pieces = ["<s>", "<pad>", "</s>", "<unk>", "▁", *LETTERS, *(f"▁{word}" for word in FILLER), "<mask>"]
         tokenizer = transformers.XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces])
@@ -62,10 +75,61 @@ def save_tiny_model(kind, folder):
     config = transformers.AutoConfig.for_model(
         kind, vocab_size=len(tokenizer), pad_token_id=tokenizer.pad_token_id, initializer_range=0.1, **sizes
     )
-    torch.manual_seed(0)
     transformers.AutoModel.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def save_tiny_t5(kind, folder, dropout=0.0):
+    """Laid out like google/mt5-base: a bare SentencePiece model, a .bin file, and more rows than pieces."""
+    import sentencepiece
+    import torch
+    import transformers
+
+    folder.mkdir(parents=True)
+    lines = [" ".join(sentence.words) for sentence in make_sentences(200, 0)] + [" ".join(LETTERS)]
+    ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(lines),
+        model_prefix=folder / "spiece",
+        vocab_size=130,
+        character_coverage=1,
+        minloglevel=2,
+        **ids,
+    )
+    (folder / "tokenizer_config.json").write_text('{"extra_ids": 0, "model_max_length": 64}')
+    sizes = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 2, "num_heads": 2}
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=140, dropout_rate=dropout, decoder_start_token_id=0, **sizes
+    )
+    weights = transformers.AutoModelForSeq2SeqLM.from_config(config).state_dict()
+    described = config.to_dict()
+    if kind == "mt5":
+        weights["lm_head.weight"] = torch.randn(140, 32) * 0.2
+        described["tie_word_embeddings"] = False
+    torch.save(weights, folder / "pytorch_model.bin")
+    (folder / "config.json").write_text(json.dumps(described))
+    return folder
+
+
+def load_tiny(folder, dtype="float32"):
+    """The model, and a function from words to what it reads."""
+    import numpy as np
+    import torch
+
+    from hpc_ner.data.staging import Staged
+    from hpc_ner.data.store import Spelt
+    from hpc_ner.data.tokenizing import Speller
+    from hpc_ner.models.registry import load_encoder
+
+    speller = Speller(folder, "tiny")
+    encoder = load_encoder(folder, speller.describe(Staged("id", "tiny", None)))
+
+    def spell(words):
+        spelt = speller.spell(words)
+        return Spelt(np.concatenate(spelt), np.array(list(map(len, spelt))))
+
+    return encoder.place(torch.device("cpu"), getattr(torch, dtype), learning=False), spell
 
 
 def command(*arguments):

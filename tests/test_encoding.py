@@ -5,28 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.plain_loop import agreement, evaluate_plainly
-from hpc_ner.data.staging import Staged
-from hpc_ner.data.store import Tokenized
+from hpc_ner.data.store import Spelt
 from hpc_ner.data.tokenizing import Speller
 from hpc_ner.models import batching
 from hpc_ner.models.encoder import Encoder, View
 from hpc_ner.models.windows import cut_windows
 from hpc_ner.run import Model
-from tests.builders import make_sentences
+from tests.builders import AWKWARD, load_tiny, make_sentences
 
 VIEWS = [View((1,), "first"), View((0.5, 1), "mean")]
-AWKWARD = ["</s>", "[SEP]", "<pad>", "[PAD]", "a<s>b", "<mask>", "\u200b", "\xad", "", "東京都に住む", "x" * 300]
-
-
-def load(folder, dtype=torch.float32):
-    speller = Speller(folder, "tiny")
-    encoder = Encoder(folder, speller.describe(Staged("id", "tiny", None)))
-
-    def tokenize(words):
-        spelt = speller.spell(words)
-        return Tokenized(np.concatenate(spelt), np.array(list(map(len, spelt))), np.zeros(len(words), dtype=int))
-
-    return encoder.place(torch.device("cpu"), dtype, learning=False), tokenize
 
 
 @pytest.mark.parametrize("kind", ["bert", "distilbert", "xlm-roberta", "electra", "albert"])
@@ -35,16 +22,16 @@ def test_fast_path_agrees_with_the_plain_loop(study, tiny_models, kind):
     assert agreement(run, list(evaluate_plainly(run, "cpu", "fp32"))) >= 0.999
 
 
-@pytest.mark.parametrize("kind", ["bert", "xlm-roberta"])
+@pytest.mark.parametrize("kind", ["bert", "xlm-roberta", "canine", "mt5"])
 def test_every_word_has_pieces_and_none_is_special(tiny_models, kind):
     speller = Speller(tiny_models(kind), kind)
     special = set(speller.tokenizer.all_special_ids) - {speller.tokenizer.unk_token_id}
     assert all(pieces and special.isdisjoint(pieces) for pieces in speller.spell(AWKWARD))
 
 
-@pytest.mark.parametrize("kind", ["bert", "xlm-roberta", "albert"])
+@pytest.mark.parametrize("kind", ["bert", "xlm-roberta", "albert", "canine", "mt5"])
 def test_every_word_gets_a_vector_however_long_the_sentence(tiny_models, kind):
-    encoder, tokenize = load(tiny_models(kind))
+    encoder, tokenize = load_tiny(tiny_models(kind))
     sentences = [["Aka", "went"] * 1000, ["."], AWKWARD]
     for vectors in encoder(list(map(tokenize, sentences)), VIEWS).values():
         assert len(vectors) == sum(map(len, sentences))
@@ -53,9 +40,19 @@ def test_every_word_gets_a_vector_however_long_the_sentence(tiny_models, kind):
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=3), st.integers(1, 20))
 def test_windows_hold_each_piece_with_context(lengths, window):
-    model = Model(id="", source="", revision=None, tokenizer="", prefix=[-1], suffix=[-2], window=window)
+    model = Model(
+        id="",
+        source="",
+        revision=None,
+        tokenizer="",
+        prefix=[-1],
+        suffix=[-2],
+        separator=[],
+        family="subword",
+        window=window,
+    )
     sentences = np.split(np.arange(sum(lengths)), np.cumsum(lengths)[:-1])
-    inputs, positions = cut_windows(sentences, model)
+    inputs, positions = cut_windows([Spelt(pieces, np.ones_like(pieces)) for pieces in sentences], model)
     flat = np.concatenate(inputs)
     assert flat[positions].tolist() == list(range(sum(lengths)))
     assert max(map(len, inputs)) <= window + 2
@@ -65,9 +62,9 @@ def test_windows_hold_each_piece_with_context(lengths, window):
             assert flat[positions[piece] - reach] + 2 * reach == flat[positions[piece] + reach]
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_sentence_has_the_same_bits_in_any_company(tiny_models, dtype):
-    encoder, tokenize = load(tiny_models("bert"), dtype)
+    encoder, tokenize = load_tiny(tiny_models("bert"), dtype)
     sentences = [tokenize(sentence.words) for sentence in make_sentences(150, 0)]
     together = encoder(sentences, VIEWS)
     apart = [encoder(sentences[start : start + 7], VIEWS) for start in range(0, 150, 7)]
@@ -75,7 +72,7 @@ def test_a_sentence_has_the_same_bits_in_any_company(tiny_models, dtype):
 
 
 def test_the_gpu_layout_of_attention_gives_the_same_vectors(tiny_models, monkeypatch):
-    encoder, tokenize = load(tiny_models("bert"))
+    encoder, tokenize = load_tiny(tiny_models("bert"))
     sentences = [tokenize(sentence.words) for sentence in make_sentences(20, 0)]
     expected, layout = encoder(sentences, VIEWS), batching.packed_layout
     monkeypatch.setattr(batching, "packed_layout", lambda *arguments, one_call: layout(*arguments, one_call=True))

@@ -31,7 +31,7 @@ def test_the_demo_runs_from_an_empty_folder_and_learns(tmp_path):
 def test_real_weights_on_a_real_corpus_agree_with_the_plain_loop(tmp_path, corpora):
     settings = [f"datasets.wikineural.root={corpora / 'wikineural'}", f"output={tmp_path / 'run'}", "precision=fp32"]
     settings += ["grid.models=[distilbert]", "grid.languages=[de]", "grid.shots=[5]", "episodes.test=2", "device=cpu"]
-    cli("grid", "wikineural", *settings)
+    cli("grid", "no-training", *settings)
     cli("export", tmp_path / "run", "--predictions", tmp_path / "p.jsonl")
     assert_seqeval_gives_every_score(tmp_path / "run", tmp_path / "p.jsonl")
     run = Run.open(tmp_path / "run")

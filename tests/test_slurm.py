@@ -2,6 +2,8 @@ import os
 import subprocess
 
 import pytest
+import torch
+from safetensors.torch import load_file
 
 from hpc_ner.cluster.jobs import in_flight, read_jobs
 from hpc_ner.run import Run
@@ -36,6 +38,34 @@ def test_a_failed_task_gives_its_reason_a_report_with_holes_and_a_second_chance(
     assert {row["episodes"] for row in read_csv(study.output / "report" / "summary.csv")} == {"0"}
     cli("grid", study.config, "sites/sandbox", "--wait")
     assert [(task["state"], task["restarts"]) for task in study.status()] == [("done", 1)]
+
+
+@pytest.mark.parametrize("stage", [0, 1, 2])
+def test_two_ranks_take_the_steps_that_one_takes(study, stage):
+    settings = ["grid.protocols=[seen]", "train.episodes_per_step=3", "train.max_episodes=7", "train.eps=1e-4"]
+    settings += ["episodes.test=45", f"train.deepspeed.zero_optimization.stage={stage}"]
+    done = cli("grid", study.config, "sites/sandbox", "cluster.gpus_per_task=2", *settings, "--wait")
+    assert "2 ranks share the same 3 episodes a step" in done.stdout
+    single, plan = study.complete(*settings, f"output={study.folder / 'single'}")
+    weights = [load_file(run.weights(plan.tasks[0])) for run in (single, Run.open(study.output))]
+    torch.testing.assert_close(*([own[name] for name in sorted(own) if "pooler" not in name] for own in weights))
+    assert len(read_csv(study.output / "report" / "episodes.csv")) == 4 * 45
+
+
+def test_two_ranks_under_zero_resume_exactly_after_a_kill(study):
+    settings = ["grid.protocols=[seen]", "train.max_episodes=200", "train.validate_every=40", "sites/sandbox"]
+    settings += ["cluster.gpus_per_task=2", "train.deepspeed.zero_optimization.stage=2"]
+    cli("grid", study.config, *settings, "train.checkpoint_every_s=0.3")
+    run = Run.open(study.output)
+    (task,) = run.read_plan().tasks
+    wait_for((run.training(task) / "checkpoint.json").exists)
+    subprocess.run(["scancel", "--signal=KILL", read_jobs(run).tasks[task.id].id], check=True)
+    wait_for(lambda: not in_flight(run))
+    assert not run.weights(task).exists()
+    cli("grid", study.config, *settings, "--wait")
+    assert study.status()[0]["resumed_from"] > 0
+    cli("grid", study.config, *settings, "--wait", f"output={study.folder / 'calm'}")
+    assert outcome(run.root) == outcome(study.folder / "calm")
 
 
 def test_a_wrong_partition_is_bad_input(study):

@@ -53,8 +53,8 @@ def test_training_equals_hand_written_first_order_maml(study, tmp_path):
             optimizer.step()
 
     trained = load_file(run.weights(task))
-    expected = {f"encoder.{name}": p for name, p in encoder.model.named_parameters() if "pooler" not in name}
-    expected["head"] = torch.cat([head.weight, head.bias[:, None]], dim=1)
+    expected = {f"network.{name}": p for name, p in encoder.model.named_parameters() if "pooler" not in name}
+    expected["rows"] = torch.cat([head.weight, head.bias[:, None]], dim=1)
     torch.testing.assert_close({name: trained[name] for name in expected}, expected, atol=2e-5, rtol=0)
 
 
@@ -73,14 +73,14 @@ def test_early_stopping_tests_the_best_weights(study, monkeypatch):
 
     scores, heads = iter([0.2, 0.6, 0.6, 0.5, 0.9]), []
 
-    def scripted(self, file):
-        heads.append(self.head.weight.detach().clone())
+    def scripted(self, file, ranks):
+        heads.append(self.rows.weight.detach().clone())
         return [next(scores)]
 
     monkeypatch.setattr(Learner, "validate", scripted)
     run, plan = study.complete(SEEN, "train.max_episodes=100", "train.patience=2")
     assert [validation["episode"] for validation in history(run, plan.tasks[0])] == [4, 8, 12, 16]
-    assert torch.equal(load_file(run.weights(plan.tasks[0]))["head"], heads[1])
+    assert torch.equal(load_file(run.weights(plan.tasks[0]))["rows"], heads[1])
 
 
 def test_a_loss_that_is_not_finite_fails_the_task_with_the_reason(study):

@@ -9,14 +9,15 @@ from filelock import FileLock, Timeout
 
 from hpc_ner import console
 from hpc_ner.cluster import slurm
+from hpc_ner.cluster.layout import describe_ranks
 from hpc_ner.cluster.local import run_locally
-from hpc_ner.cluster.planning import lesson_of, list_cells, prepare, task_name
+from hpc_ner.cluster.planning import prepare
 from hpc_ner.cluster.status import read_status
 from hpc_ner.config import Config
 from hpc_ner.errors import WorkError
 from hpc_ner.report.merge import merge
 from hpc_ner.report.records import count_recorded
-from hpc_ner.run import CELL_COLUMNS, Plan, Run
+from hpc_ner.run import Plan, Run
 
 
 @contextmanager
@@ -33,6 +34,8 @@ def prepared(config: Config) -> Iterator[tuple[Run, Plan]]:
         plan = prepare(run, config)
         cells = sum(len(evaluation.cells) for task in plan.tasks for evaluation in task.evaluations)
         console.say(f"Prepared {run.root}: {console.count(cells, 'cell')} in {console.count(len(plan.tasks), 'task')}.")
+        for line in describe_ranks(config):
+            console.say(line)
         yield run, plan
     finally:
         lock.release()
@@ -60,12 +63,3 @@ def run_grid(config: Config, *, wait: bool) -> None:
     if unfinished := [status for status in read_status(run, plan) if status.state != "done"]:
         lines = [task.trouble for task in unfinished]
         raise WorkError("\n".join(["Some tasks did not finish. The same command takes them up again.", *lines]))
-
-
-def describe_grid(config: Config) -> None:
-    """What `grid` would cover, with nothing read, downloaded or written."""
-    cells = list(list_cells(config))
-    tasks = {task_name(cell, lesson_of(config, cell)) for cell in cells}
-    console.show_table(CELL_COLUMNS, (list(cell.columns.values()) for cell in cells))
-    size = f"{console.count(len(cells), 'cell')} in {console.count(len(tasks), 'task')}"
-    console.say(f"{size}, {config.episodes.test} episodes a cell, into {config.output}.")

@@ -1,6 +1,7 @@
 """Which Slurm jobs a run has submitted, and which of them are still in flight."""
 
 import os
+import shutil
 import subprocess
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ from hpc_ner.errors import WorkError
 from hpc_ner.run import Run
 from hpc_ner.storage import digest, read_json, write_json
 
-SQUEUE_TIMEOUT_S = 120
+ANSWER_TIMEOUT_S = 120
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,15 +43,19 @@ def job_name(run: Run) -> str:
 
 def in_flight(run: Run) -> dict[str, str]:
     """The state of each of the run's jobs that Slurm has not finished, from one call to the controller."""
-    command = ["squeue", "--noheader", "--array", "--all", f"--name={job_name(run)}", "--format=%i %T"]
+    if not shutil.which("squeue"):
+        return {}  # a run folder that was copied off the cluster
+    listing = ask_slurm("squeue", "--noheader", "--array", "--all", f"--name={job_name(run)}", "--format=%i %T")
+    return dict(map(str.split, listing.splitlines()))
+
+
+def ask_slurm(*command: str) -> str:
     # SQUEUE_STATES and its like would hide jobs.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
     try:
-        answer = subprocess.run(command, capture_output=True, text=True, timeout=SQUEUE_TIMEOUT_S, env=environment)
-    except FileNotFoundError:
-        return {}  # a run folder that was copied off the cluster
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=ANSWER_TIMEOUT_S, env=environment)
     except subprocess.TimeoutExpired as error:
-        raise WorkError(f"squeue gave no answer in {SQUEUE_TIMEOUT_S} s. Try again later.") from error
+        raise WorkError(f"{command[0]} gave no answer in {ANSWER_TIMEOUT_S} s. Try again later.") from error
     if answer.returncode:
-        raise WorkError(f"squeue failed: {' '.join(answer.stderr.split())}")
-    return dict(map(str.split, answer.stdout.splitlines()))
+        raise WorkError(f"{command[0]} failed: {' '.join(answer.stderr.split())}")
+    return answer.stdout

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from hpc_ner import console
-from hpc_ner.cluster.status import planned_episodes
 from hpc_ner.config import Config
+from hpc_ner.report.records import count_recorded
 from hpc_ner.run import Plan, Run, Task
 
-POLL_S = 0.2
+POLL_S = 0.5
 
 
 def run_locally(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
@@ -34,8 +34,9 @@ def run_locally(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
                         console.say(f"Started {task.name}")
                 time.sleep(POLL_S)
                 for process, (task, slot) in list(running.items()):
-                    phase, done, total = _phase(run, plan.config, task)
-                    bars.update(bar_of[task.id], phase=phase, completed=done, total=total)
+                    if not bars.disable:
+                        phase, done, total = _phase(run, plan.config, task)
+                        bars.update(bar_of[task.id], phase=phase, completed=done, total=total)
                     if process.poll() is not None:
                         del running[process]
                         free.append(slot)
@@ -59,17 +60,18 @@ def _ending(status: int) -> str:
 
 
 def _phase(run: Run, config: Config, task: Task) -> tuple[str, int, int]:
-    progress = run.read_progress(task)
     if task.training and not run.weights(task).exists():
-        return "training", progress.train_episode, task.training.settings.max_episodes
-    return "evaluating", progress.evaluated, planned_episodes(config, task)
+        return "training", run.read_progress(task).train_episode, task.training.settings.max_episodes
+    return "evaluating", *count_recorded(run, task, config.episodes.test)
 
 
 def _slots(config: Config, tasks: int) -> list[dict[str, str]]:
-    """The environment of each task that may run at once: by default one a GPU, or one with all the cores."""
+    """The environment of each task that may run at once: by default as many as the GPUs allow, or one."""
     gpus = _visible_gpus() if config.device != "cpu" and config.cluster.gpus_per_task else []
-    count = min(tasks, config.cluster.max_parallel or len(gpus) or 1)
-    slots = [{"CUDA_VISIBLE_DEVICES": gpus[at % len(gpus)] if gpus else ""} for at in range(count)]
+    each = max(1, config.cluster.gpus_per_task)
+    shares = [",".join(gpus[at : at + each]) for at in range(0, max(1, len(gpus) - each + 1), each)]
+    count = min(tasks, config.cluster.max_parallel or len(shares))
+    slots = [{"CUDA_VISIBLE_DEVICES": shares[at % len(shares)]} for at in range(count)]
     # From the setting, not the tasks left: the number of threads changes rounding, and a resume must not.
     if (sharers := config.cluster.max_parallel or 1) > 1 and "OMP_NUM_THREADS" not in os.environ:
         cores = len(os.sched_getaffinity(0))

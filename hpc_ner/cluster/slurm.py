@@ -1,6 +1,7 @@
 """Tasks as a submitit job array, and the reducer as a job that follows it."""
 
 import os
+import re
 import secrets
 import shutil
 import time
@@ -14,7 +15,7 @@ import submitit
 from submitit.core.utils import DelayedSubmission, FailedJobError
 
 from hpc_ner import console
-from hpc_ner.cluster.jobs import Job, in_flight, job_name, read_jobs, write_jobs
+from hpc_ner.cluster.jobs import Job, ask_slurm, in_flight, job_name, read_jobs, write_jobs
 from hpc_ner.config import Cluster
 from hpc_ner.engine.task import run_task
 from hpc_ner.errors import InputError
@@ -50,7 +51,7 @@ def _reduce(root: str) -> None:
 
 
 def require_slurm() -> None:
-    if not all(map(shutil.which, ("sbatch", "srun", "squeue"))):
+    if not all(map(shutil.which, ("sbatch", "srun", "squeue", "scontrol"))):
         raise InputError("cluster.backend is slurm, but sbatch is not on PATH. Use a login node, or backend local.")
 
 
@@ -64,15 +65,19 @@ def submit(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
     if len(fresh) < len(tasks):
         console.say(f"{len(tasks) - len(fresh)} of {len(tasks)} tasks are already queued or running.")
     with _submitting():
-        if fresh:
-            earlier = [job.id for task in fresh if (job := jobs.tasks.get(task.id)) and job.id in flying]
+        size = _max_array_size() if len(fresh) > 1 else 1
+        for start in range(0, len(fresh), size):
+            array = fresh[start : start + size]
+            earlier = [job.id for task in array if (job := jobs.tasks.get(task.id)) and job.id in flying]
+            if cluster.max_parallel and start:
+                earlier.append(_array_of(live[fresh[start - 1].id].id))  # a throttle holds within one array only
             executor = _executor(run, cluster, earlier, **_task_resources(cluster))
-            submitted = executor.submit_array([_TaskCall(str(run.root), task.id) for task in fresh])
-            for task, element in zip(fresh, submitted, strict=True):
+            submitted = executor.submit_array([_TaskCall(str(run.root), task.id) for task in array])
+            for task, element in zip(array, submitted, strict=True):
                 log = str(element.paths.stdout.relative_to(run.root))
                 live[task.id] = jobs.tasks[task.id] = Job(id=element.job_id, work=work[task.id], log=log)
             write_jobs(run, jobs)
-            console.say(f"Submitted {console.count(len(fresh), 'task')} as job {_array_of(submitted[0].job_id)}.")
+            console.say(f"Submitted {console.count(len(array), 'task')} as job {_array_of(submitted[0].job_id)}.")
         if fresh or flying.get(jobs.reducer or "") != "PENDING":
             arrays = sorted({_array_of(job.id) for job in live.values()})
             executor = _executor(
@@ -89,6 +94,13 @@ def wait(run: Run) -> None:
         while in_flight(run):
             time.sleep(pause)
             pause = min(30.0, pause * 1.05)
+
+
+def _max_array_size() -> int:
+    """Slurm refuses a larger array whole."""
+    settings = ask_slurm("scontrol", "show", "config")
+    limits = re.findall(r"(?:MaxArraySize\s*= |max_array_tasks=)(\d+)", settings)
+    return max(1, min(map(int, limits), default=1))
 
 
 def _array_of(job_id: str) -> str:

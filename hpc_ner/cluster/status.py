@@ -7,7 +7,6 @@ from filelock import FileLock, Timeout
 
 from hpc_ner import console
 from hpc_ner.cluster.jobs import Job, in_flight, read_jobs
-from hpc_ner.config import Config
 from hpc_ner.report.records import count_recorded
 from hpc_ner.run import Plan, Progress, Run, Task
 
@@ -36,10 +35,6 @@ class TaskStatus:
     def trouble(self) -> str:
         cause = self.error or ("It was killed or cancelled." if self.state == "stopped" else f"It is {self.state}.")
         return f"Task {self.index} ({self.name}): {cause}" + (f" Log: {self.log}" if self.log else "")
-
-
-def planned_episodes(config: Config, task: Task) -> int:
-    return config.episodes.test * len({cell.id for evaluation in task.evaluations for cell in evaluation.cells})
 
 
 def read_status(run: Run, plan: Plan) -> list[TaskStatus]:

@@ -3,14 +3,16 @@
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
-from hpc_ner.config import Episodes
+from hpc_ner.config import Config
+from hpc_ner.data.augment import AUGMENT_VERSION, Augmenter
 from hpc_ner.data.presets import CorpusFile
 from hpc_ner.data.sampler import SAMPLER_VERSION, Sampler
 from hpc_ner.data.splits import Split, make_pool
 from hpc_ner.data.store import EpisodeFile, write_episodes
+from hpc_ner.data.thesaurus import Thesaurus, find_thesaurus
 from hpc_ner.errors import InputError
 from hpc_ner.run import Run
-from hpc_ner.storage import digest
+from hpc_ner.storage import digest, file_digest
 
 
 @dataclass(frozen=True)
@@ -18,30 +20,41 @@ class Drawn:
     name: str
     """Of the file. It follows the corpus's bytes, the number of episodes and the shots."""
     identity: str
-    """Of the episodes. It follows the sentences and the sampler alone."""
+    """Of the episodes. It follows the sentences, the sampler and the augmentation alone."""
+    types: list[str]
 
 
 class EpisodeDrawer:
-    def __init__(self, run: Run, settings: Episodes) -> None:
-        self._run = run
-        self._settings = replace(settings, test=0, val=0)
-        self._fingerprint = cache(CorpusFile.fingerprint)
+    def __init__(self, run: Run, config: Config) -> None:
+        self._run, self._augment = run, config.augment
+        self._settings = replace(config.episodes, test=0, val=0)
+        self._fingerprint, self._file_digest = cache(CorpusFile.fingerprint), cache(file_digest)
         self._read = lru_cache(maxsize=3)(CorpusFile.read)  # one language's train, val and test
-        self.draw = cache(self._draw)
+        self._thesaurus = cache(Thesaurus)
+        self.draw, self.types_in = cache(self._draw), cache(self._types_in)
         self.notes: dict[str, dict[str, int]] = {}
+
+    def _types_in(self, file: CorpusFile) -> set[str]:
+        return {name for sentence in self._read(file).sentences for name in sentence.mentions}
 
     def _draw(self, split: Split, count: int, shots: tuple[int, ...]) -> Drawn:
         """`count` episodes whose numbers of shots cycle through `shots`."""
-        name = digest(SAMPLER_VERSION, split.fingerprint(self._fingerprint), self._settings, count, shots)
+        thesaurus = find_thesaurus(split.language, self._augment.thesaurus) if self._augment.enabled else None
+        augmentation = thesaurus and (AUGMENT_VERSION, self._file_digest(thesaurus), self._augment.rate)
+        recipe = (SAMPLER_VERSION, self._settings, augmentation)
+        name = digest(recipe, split.fingerprint(self._fingerprint), count, shots)
         path = self._run.episodes(name)
         if not path.exists():
             pool = make_pool(split, self._settings.seed, self._read)
-            sampler = Sampler(pool.sentences, self._settings, split.label)
-            identity = digest(SAMPLER_VERSION, pool.sentences, self._settings)
+            # Training takes as many ways as its corpus has; only the test must have all that were asked for.
+            sampler = Sampler(pool.sentences, self._settings, split.label, exact_ways=split.role == "test")
             draws = (sampler.draw(index, shots[index % len(shots)]) for index in range(count))
-            write_episodes(path, draws, sampler.types, identity, pool.counts)
+            if thesaurus:
+                augmenter = Augmenter(self._thesaurus(thesaurus), self._augment.rate, self._settings.seed)
+                draws = (augmenter.augment(draw, index) for index, draw in enumerate(draws))
+            write_episodes(path, draws, sampler.types, digest(recipe, pool.sentences), pool.counts)
         with EpisodeFile(path) as file:
             if not file.fields["support_sizes"].values[:].all():
                 raise InputError(f"{split.label} leaves an episode with no support sentence. Add sentences.")
             self.notes[split.label] = file.notes
-            return Drawn(name, file.identity)
+            return Drawn(name, file.identity, file.types)

@@ -1,13 +1,13 @@
 """The published layouts of the built-in corpora, and how a dataset entry leads to its files."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hpc_ner.config import Dataset, Role
 from hpc_ner.data.readers import Corpus, read_corpus
-from hpc_ner.data.tags import bio_names
-from hpc_ner.errors import InputError, first_line, suggest
+from hpc_ner.data.tags import Sentence, bio_names
+from hpc_ner.errors import InputError, NotDownloadedError, first_line, suggest
 from hpc_ner.storage import digest, file_digest
 
 READER_VERSION = 1
@@ -30,6 +30,15 @@ _MULTICONER_FOLDERS = (
     "BN-Bangla DE-German EN-English ES-Spanish FA-Farsi FR-French "
     "HI-Hindi IT-Italian PT-Portuguese SV-Swedish UK-Ukrainian ZH-Chinese"
 )
+_MULTICONER_GROUPS = {
+    "LOC": "Facility OtherLOC HumanSettlement Station",
+    "CW": "VisualWork MusicalWork WrittenWork ArtWork Software",
+    "GRP": "MusicalGRP PublicCorp PrivateCorp AerospaceManufacturer SportsGRP CarManufacturer ORG",
+    "PER": "Scientist Artist Athlete Politician Cleric SportsManager OtherPER",
+    "PROD": "Clothing Vehicle Food Drink OtherPROD",
+    "MED": "Medication/Vaccine MedicalProcedure AnatomicalStructure Symptom Disease",
+}
+COARSE_TYPES = {fine: coarse for coarse, group in _MULTICONER_GROUPS.items() for fine in group.split()}
 
 PRESETS = {
     "wikineural": Preset(
@@ -62,16 +71,34 @@ class CorpusFile:
     path: Path
     labels: tuple[str, ...] | None
     tag_column: int | None
+    coarse: bool
 
     def read(self) -> Corpus:
-        return read_corpus(self.path, labels=self.labels, tag_column=self.tag_column)
+        corpus = read_corpus(self.path, labels=self.labels, tag_column=self.tag_column)
+        if not self.coarse:
+            return corpus
+        renamed = dict(zip(bio_names(COARSE_TYPES), bio_names(COARSE_TYPES.values()), strict=True))
+        try:
+            sentences = [Sentence(words, tuple(renamed[tag] for tag in tags)) for words, tags in corpus.sentences]
+        except KeyError as error:
+            raise InputError(f"{self.path} has the tag {error}, which has no coarse type. Use types: fine.") from None
+        return replace(corpus, sentences=sentences)
 
     def fingerprint(self) -> str:
         """Changes whenever `read` could give something else, and costs no parsing."""
-        return digest(READER_VERSION, file_digest(self.path), self.labels, self.tag_column)
+        return digest(READER_VERSION, file_digest(self.path), self.labels, self.tag_column, self.coarse)
 
 
-def find_file(name: str, dataset: Dataset, language: str, role: Role) -> CorpusFile | None:
+def published_types(dataset: Dataset) -> set[str]:
+    """A preset's types, whichever of them its files in one language happen to hold."""
+    if dataset.preset is None or any(vars(dataset.files).values()):
+        return set()
+    if labels := dataset.labels or PRESETS[dataset.preset].labels:
+        return {label[2:] for label in labels} - {""}
+    return set(COARSE_TYPES.values() if dataset.types == "coarse" else COARSE_TYPES)
+
+
+def find_file(name: str, dataset: Dataset, language: str, role: Role, *, download: bool = True) -> CorpusFile | None:
     """The file for a role, downloaded if need be. Only `val` may be absent."""
     key = f"datasets.{name}"
     preset = PRESETS[dataset.preset] if dataset.preset else None
@@ -81,20 +108,20 @@ def find_file(name: str, dataset: Dataset, language: str, role: Role) -> CorpusF
         if (path := _existing([wanted])) is None:
             raise InputError(f"{key}.files.{role}: there is no file {wanted}. Correct the path, or the languages.")
     elif preset is not None:
-        path = _preset_file(key, dataset, preset, language, role)
+        path = _preset_file(key, dataset, preset, language, role, download)
     if path is None:
         if role == "val":
             return None
         raise InputError(f"{key} has no {role} file, which the grid needs. Set {key}.files.{role}.")
     labels = dataset.labels or (preset.labels if preset else None)
-    return CorpusFile(path, tuple(labels) if labels else None, dataset.tag_column)
+    return CorpusFile(path, tuple(labels) if labels else None, dataset.tag_column, dataset.types == "coarse")
 
 
 def _existing(paths: list[Path]) -> Path | None:
     return next((found for path in paths for found in (path, Path(f"{path}.gz")) if found.is_file()), None)
 
 
-def _preset_file(key: str, dataset: Dataset, preset: Preset, language: str, role: Role) -> Path | None:
+def _preset_file(key: str, dataset: Dataset, preset: Preset, language: str, role: Role, download: bool) -> Path | None:
     if language not in preset.languages:
         raise InputError(f"{key} has no language '{language}'. {suggest(language, preset.languages)}")
     stand_ins = vars(dataset.splits)
@@ -104,7 +131,7 @@ def _preset_file(key: str, dataset: Dataset, preset: Preset, language: str, role
     names = {"split": preset.split_names.get(split, split), "lang": language, "folder": preset.languages[language]}
     candidates = [layout.format(**names) for layout in preset.layouts]
     if dataset.root is None:
-        return _download(key, preset.hub_id, candidates[0])
+        return _from_hub(key, preset.hub_id, candidates[0], download)
     path = _existing([Path(dataset.root, candidate) for candidate in candidates])
     if path is None and (role != "val" or stand_ins[role]):
         raise InputError(
@@ -114,13 +141,13 @@ def _preset_file(key: str, dataset: Dataset, preset: Preset, language: str, role
     return path
 
 
-def _download(key: str, hub_id: str, filename: str) -> Path:
+def _from_hub(key: str, hub_id: str, filename: str, download: bool) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(hub_id, filename, repo_type="dataset"))
+        return Path(hf_hub_download(hub_id, filename, repo_type="dataset", local_files_only=not download))
     except Exception as error:  # the Hub client's errors share no base class
-        raise InputError(
+        raise NotDownloadedError(
             f"{key}: cannot download {filename} from {hub_id} ({first_line(error)}). "
             f"Run this where the Hub can be reached, or set {key}.root to a local copy."
         ) from error

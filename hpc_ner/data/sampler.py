@@ -45,15 +45,16 @@ def shuffled(items: Sequence[int] | Ints, rng: random.Random) -> Iterator[int]:
 
 
 class Sampler:
-    def __init__(self, sentences: list[Sentence], settings: Episodes, label: str) -> None:
+    def __init__(self, sentences: list[Sentence], settings: Episodes, label: str, *, exact_ways: bool = True) -> None:
         self.sentences, self.settings, self.label = sentences, settings, label
         mentions = [sentence.mentions for sentence in sentences]
         self.types = sorted({name for names in mentions for name in names})
         if not self.types:
             raise InputError(f"{label} has no entities, so no episode can be drawn.")
         self.ways = len(self.types) if settings.ways == "all" else settings.ways
-        if self.ways > len(self.types):
+        if self.ways > len(self.types) and exact_ways:
             raise InputError(f"episodes.ways is {self.ways}, but {label} has {len(self.types)} types. Lower it.")
+        self.ways = min(self.ways, len(self.types))
         self.query_size = max(32, 3 * self.ways) if settings.query == "auto" else settings.query
         number = {name: at for at, name in enumerate(self.types)}
         self._mentions = [[number[name] for name in names] for names in mentions]

@@ -16,15 +16,25 @@ from hpc_ner.storage import digest, keyed_seed
 class Split:
     """How to make a pool."""
 
-    label: str
-    """What messages call it."""
+    dataset: str
+    language: str
+    role: Role
     file: CorpusFile
     without: tuple[CorpusFile, ...] = ()
     share: Literal["all", "tenth", "rest"] = "all"
     """With no val file, validation takes a tenth of train and training the rest."""
+    types: tuple[str, ...] | None = None
+    """The only types that it may show."""
+    other_types: Literal["drop", "relabel"] = "drop"
+
+    @property
+    def label(self) -> str:
+        types = f", {len(self.types)} of its types" if self.types else ""
+        return f"datasets.{self.dataset} ({self.language}, {self.role}{types})"
 
     def fingerprint(self, of_file: Callable[[CorpusFile], str]) -> str:
-        return digest(of_file(self.file), sorted(set(map(of_file, self.without))), self.share)
+        without = sorted(set(map(of_file, self.without)))
+        return digest(of_file(self.file), without, self.role, self.share, self.types, self.other_types)
 
 
 @dataclass(frozen=True)
@@ -36,15 +46,13 @@ class Pool:
 
 def find_split(config: Config, name: str, language: str, role: Role, tests: tuple[CorpusFile, ...] = ()) -> Split:
     """The split of a dataset for a role, kept apart from the test files `tests`."""
-    dataset, label = config.datasets[name], f"datasets.{name} ({language}, {role})"
+    dataset = config.datasets[name]
     val = None if role == "test" else find_file(name, dataset, language, "val")
     file = val if role == "val" and val else find_file(name, dataset, language, "test" if role == "test" else "train")
     assert file is not None
-    if role == "test":
-        return Split(label=label, file=file)
-    if val is None:
-        return Split(label=label, file=file, without=tests, share="tenth" if role == "val" else "rest")
-    return Split(label=label, file=file, without=tests if role == "val" else (*tests, val))
+    share: Literal["all", "tenth", "rest"] = "all" if val or role == "test" else "tenth" if role == "val" else "rest"
+    without = () if role == "test" else (*tests, val) if val and role == "train" else tests
+    return Split(dataset=name, language=language, role=role, file=file, without=without, share=share)
 
 
 def make_pool(split: Split, seed: int, read: Callable[[CorpusFile], Corpus]) -> Pool:
@@ -66,4 +74,12 @@ def make_pool(split: Split, seed: int, read: Callable[[CorpusFile], Corpus]) -> 
         order = sorted(sentences, key=lambda sentence: keyed_seed(seed, "tenth", sentence.words))
         tenth = -(-len(order) // 10)
         sentences = order[:tenth] if split.share == "tenth" else order[tenth:]
-    return Pool(sentences, counts)
+    if split.types is not None:
+        sentences = _narrow(sentences, set(split.types), split.other_types)
+    return Pool(sentences, counts | {"in the pool": len(sentences)})
+
+
+def _narrow(sentences: list[Sentence], types: set[str], other_types: Literal["drop", "relabel"]) -> list[Sentence]:
+    if other_types == "drop":
+        return [sentence for sentence in sentences if types.issuperset(sentence.mentions)]
+    return [Sentence(words, tuple(tag if tag[2:] in types else "O" for tag in tags)) for words, tags in sentences]

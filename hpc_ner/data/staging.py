@@ -1,12 +1,13 @@
 """Put a model's files in the run folder, so that tasks need neither the Hub nor its cache."""
 
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
 from hpc_ner.config import MODEL_ALIASES
-from hpc_ner.errors import InputError, first_line, suggest
+from hpc_ner.errors import InputError, NotDownloadedError, first_line, suggest
 from hpc_ner.run import Run
 from hpc_ner.storage import digest, file_digest, writing
 
@@ -24,11 +25,8 @@ class Staged:
 
 def stage_model(run: Run, source: str) -> Staged:
     is_local = Path(source).is_absolute()
-    folder = Path(source) if is_local else _download(source)
-    weights = next(filter(None, (_matching(folder, patterns) for patterns in _WEIGHT_FILES)), None)
-    if not weights or not (folder / "config.json").is_file():
-        raise InputError(f"grid.models: {source} holds no config.json and weights. Give a save_pretrained folder.")
-    files = [*_matching(folder, _DESCRIPTION_FILES), *weights]
+    folder = Path(source) if is_local else _from_hub(source, download=True)
+    files = _model_files(folder, source)
     model_id = digest({file.name: file_digest(file) for file in files})
     for file in files:
         if not (target := run.model(model_id) / file.name).exists():
@@ -36,6 +34,22 @@ def stage_model(run: Run, source: str) -> Staged:
                 # The Hub's cache never edits a file in place, but save_pretrained does.
                 (shutil.copyfile if is_local else _link_or_copy)(file.resolve(), aside)
     return Staged(model_id, source, None if is_local else folder.name)
+
+
+def files_at_hand(source: str) -> Iterator[Path]:
+    """A model's files, without asking the Hub."""
+    is_local = Path(source).is_absolute()
+    folder = Path(source) if is_local else _from_hub(source, download=False)
+    if not is_local and not any(_matching(folder, patterns) for patterns in _WEIGHT_FILES):
+        raise NotDownloadedError(source)
+    yield from _model_files(folder, source)
+
+
+def _model_files(folder: Path, source: str) -> list[Path]:
+    weights = next(filter(None, (_matching(folder, patterns) for patterns in _WEIGHT_FILES)), None)
+    if not weights or not (folder / "config.json").is_file():
+        raise InputError(f"grid.models: {source} holds no config.json and weights. Give a save_pretrained folder.")
+    return [*_matching(folder, _DESCRIPTION_FILES), *weights]
 
 
 def _matching(folder: Path, patterns: list[str]) -> list[Path]:
@@ -49,17 +63,20 @@ def _link_or_copy(source: Path, target: Path) -> None:
         shutil.copyfile(source, target)
 
 
-def _download(hub_id: str) -> Path:
+def _from_hub(hub_id: str, *, download: bool) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
         for weights in _WEIGHT_FILES:
             patterns = _DESCRIPTION_FILES + weights
-            folder = Path(snapshot_download(hub_id, allow_patterns=patterns, ignore_patterns="*/*"))
+            found = snapshot_download(
+                hub_id, allow_patterns=patterns, ignore_patterns="*/*", local_files_only=not download
+            )
+            folder = Path(found)
             if _matching(folder, weights):
                 break
     except Exception as error:  # the Hub client's errors share no base class
-        raise InputError(
+        raise NotDownloadedError(
             f"grid.models: '{hub_id}' is not a folder, and the Hub does not give it ({first_line(error)}). "
             f"{suggest(hub_id, MODEL_ALIASES)} Or give a Hub id or a folder."
         ) from error

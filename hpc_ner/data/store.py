@@ -52,10 +52,14 @@ class Episode:
 
 
 @dataclass(frozen=True)
-class Tokenized:
+class Spelt:
     pieces: Ints
     word_lengths: Ints
     """In pieces; never 0."""
+
+
+@dataclass(frozen=True)
+class Tokenized(Spelt):
     tags: Ints
 
 

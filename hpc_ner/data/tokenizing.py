@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from hpc_ner.data.staging import Staged
 from hpc_ner.data.store import EpisodeFile, write_pieces
@@ -15,7 +15,8 @@ from hpc_ner.run import Model, Run
 from hpc_ner.storage import digest, read_json, write_json
 
 TOKENIZING_VERSION = 1
-MAX_INPUT_PIECES = 512
+MAX_INPUT_PIECES = {"subword": 512, "seq2seq": 512, "character": 1024}
+T5_FAMILY = ("t5", "mt5", "umt5")
 
 
 def tokenizing_process() -> ProcessPoolExecutor:
@@ -51,6 +52,16 @@ def _description_path(run: Run, staged: Staged) -> Path:
     return run.model(staged.id) / f"hpc_ner-{TOKENIZING_VERSION}.json"
 
 
+def _family(config: Any, source: str) -> Literal["subword", "character", "seq2seq"]:
+    if config.model_type == "canine":
+        return "character"
+    if config.model_type in T5_FAMILY:
+        return "seq2seq"
+    if config.is_encoder_decoder or not hasattr(config, "vocab_size"):
+        raise InputError(f"grid.models: {source} is a {config.model_type} model. Use a text encoder, or a T5.")
+    return "subword"
+
+
 class Speller:
     """A tokenizer under which every word has at least one piece, and no word becomes a special token."""
 
@@ -64,14 +75,14 @@ class Speller:
             )
         except Exception as error:  # each tokenizer class fails in its own way
             raise InputError(f"grid.models: transformers cannot load {source}: {first_line(error)}") from error
+        self.family = _family(self.config, source)
         special = set(self.tokenizer.all_special_ids)
-        if self.config.is_encoder_decoder or not hasattr(self.config, "vocab_size"):
-            raise InputError(f"grid.models: {source} is a {self.config.model_type} model, not a subword encoder.")
-        if not len(special) < len(self.tokenizer) <= self.config.vocab_size:
+        if self.family == "character":
+            self._unknown: int = ord("\N{REPLACEMENT CHARACTER}")
+        elif len(self.tokenizer) <= len(special) + 1 or len(self.tokenizer) > self.config.vocab_size:
             raise InputError(f"grid.models: {source} lacks its own tokenizer. Save the tokenizer beside the weights.")
-        self._unknown: int = next(
-            piece for piece in (self.tokenizer.unk_token_id, self.tokenizer.pad_token_id, 0) if piece is not None
-        )
+        else:
+            self._unknown = self.tokenizer.unk_token_id or 0
         self._reserved = special - {self._unknown}
         self._spellings: dict[str, list[int]] = {}
 
@@ -84,8 +95,8 @@ class Speller:
         return [self._spellings[word] for word in words]
 
     def _encode(self, words: list[str]) -> list[list[int]]:
-        if not words:
-            return []
+        if not words or self.family == "character":
+            return [list(map(ord, word)) for word in words]
         batch = [[word] for word in words]
         encoded = self.tokenizer(batch, is_split_into_words=True, add_special_tokens=False, verbose=False)
         return list(encoded["input_ids"])
@@ -94,6 +105,8 @@ class Speller:
         """SentencePiece vocabularies hold `</s>` as an ordinary piece, whatever the tokenizer is told."""
         if piece not in self._reserved:
             return [piece]
+        if self.family == "character":
+            return [self._unknown]
         letters = self.tokenizer.convert_tokens_to_ids(list(self.tokenizer.convert_ids_to_tokens(piece)))
         return [self._unknown if letter is None or letter in self._reserved else letter for letter in letters]
 
@@ -101,16 +114,20 @@ class Speller:
         probe = self.tokenizer(["a"], is_split_into_words=True)["input_ids"]
         (word,) = self._encode(["a"])
         start = next(at for at in range(len(probe)) if probe[at : at + len(word)] == word)
-        # RoBERTa's positions start at 2.
-        positions = getattr(self.config, "max_position_embeddings", MAX_INPUT_PIECES + 2) - 2
-        longest = min(MAX_INPUT_PIECES, self.tokenizer.model_max_length, positions)
+        twice = self.tokenizer("a a", add_special_tokens=False)["input_ids"]
+        # RoBERTa's positions start at 2, and CANINE needs room for its padding.
+        spare = 32 if self.family == "character" else 2
+        positions = getattr(self.config, "max_position_embeddings", sys.maxsize) - spare
+        longest = min(MAX_INPUT_PIECES[self.family], self.tokenizer.model_max_length, positions)
         backend: Any = getattr(self.tokenizer, "backend_tokenizer", None)
         return Model(
             id=staged.id,
             source=staged.source,
             revision=staged.revision,
+            family=self.family,
             tokenizer=digest(TOKENIZING_VERSION, backend.to_str() if backend else staged.id),
             prefix=probe[:start],
             suffix=probe[start + len(word) :],
+            separator=twice[len(word) : -len(word)],
             window=longest - (len(probe) - len(word)),
         )

@@ -2,16 +2,17 @@
 
 import json
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, nn
 
+from hpc_ner.engine.ranks import Ranks
 from hpc_ner.errors import WorkError
-from hpc_ner.methods.paper import TrainedHead
+from hpc_ner.methods.heads import TrainedRows
 from hpc_ner.models.encoder import Encoder
 from hpc_ner.storage import FORMAT_VERSION, check_format, flush_to_disk, read_json, write_json, writing
 
@@ -31,6 +32,7 @@ class TrainState:
     """With keyed randomness, this and the engine's state are all that a resume needs."""
 
     episode: int = 0
+    ranks: int = 1
     loss_sum: float = 0.0
     validations: list[Validation] = field(default_factory=list)
 
@@ -43,24 +45,41 @@ class TrainState:
         return len(self.validations) - 1 - self.validations.index(self.best) if self.validations else 0
 
 
-def save_checkpoint(folder: Path, engine: Any, state: TrainState, best_weights: dict[str, Tensor]) -> None:
+def snapshot(module: nn.Module) -> dict[str, Tensor]:
+    """Copies, since under ZeRO the parameters are views of one buffer."""
+    return {name: weight.detach().to("cpu", copy=True) for name, weight in module.named_parameters()}
+
+
+def save_checkpoint(
+    folder: Path, engine: Any, state: TrainState, best_weights: dict[str, Tensor], ranks: Ranks
+) -> None:
     tag = f"episode-{state.episode}"
     engine.save_checkpoint(str(folder), tag=tag, save_latest=False)
-    save_file(best_weights, folder / tag / "best.safetensors")
-    for path in (folder / tag).iterdir():
-        flush_to_disk(path)
-    write_json(folder / _POINTER, state)
-    _drop_checkpoints(folder, but=tag)
+    ranks.gather(None)
+    if ranks.is_first:
+        save_file(best_weights, folder / tag / "best.safetensors")
+        for path in (folder / tag).iterdir():
+            flush_to_disk(path)
+        write_json(folder / _POINTER, replace(state, ranks=ranks.count))
+        _drop_checkpoints(folder, but=tag)
 
 
-def load_checkpoint(folder: Path, engine: Any) -> tuple[TrainState, dict[str, Tensor]]:
-    if not (folder / _POINTER).exists():
-        return TrainState(), {}
-    state = read_json(folder / _POINTER, TrainState)
+def load_checkpoint(folder: Path, engine: Any, ranks: Ranks) -> tuple[TrainState, dict[str, Tensor]]:
+    state = read_json(folder / _POINTER, TrainState) if (folder / _POINTER).exists() else TrainState()
     tag = f"episode-{state.episode}"
+    if ranks.is_first:
+        _drop_checkpoints(folder, but=tag)  # one that a kill left half written
+    ranks.gather(None)
+    if not state.episode:
+        return state, {}
+    if engine.zero_optimization_stage() and state.ranks != ranks.count:
+        raise WorkError(
+            f"ZeRO split this checkpoint over {state.ranks} ranks. "
+            f"Set cluster.gpus_per_task={state.ranks}, or remove {folder} to train from the start."
+        )
     if engine.load_checkpoint(str(folder), tag=tag)[0] is None:
         raise WorkError(f"The checkpoint {folder / tag} is gone. Remove {folder} to train from the start.")
-    return state, load_file(folder / tag / "best.safetensors")
+    return state, load_file(folder / tag / "best.safetensors") if ranks.is_first else {}
 
 
 def _drop_checkpoints(folder: Path, but: str = "") -> None:
@@ -69,21 +88,20 @@ def _drop_checkpoints(folder: Path, but: str = "") -> None:
             shutil.rmtree(path)
 
 
-def save_weights(path: Path, encoder: Encoder, head: TrainedHead, state: TrainState) -> None:
+def save_weights(path: Path, encoder: Encoder, rows: TrainedRows | None, state: TrainState) -> None:
     """End a training: keep the weights to test and the learning curve, and drop the optimizer's state."""
-    folder = path.parent
-    write_json(folder / "history.json", state)
-    tensors = {f"encoder.{name}": weight for name, weight in encoder.network.named_parameters()}
+    write_json(path.with_name("history.json"), {"validations": state.validations})
+    tensors = snapshot(encoder) | ({"rows": snapshot(rows)["weight"]} if rows else {})
     with writing(path) as aside:
-        metadata = {"hpc_ner_format": str(FORMAT_VERSION), "types": json.dumps(head.types)}
-        save_file({**tensors, "head": head.weight}, aside, metadata)
-    (folder / _POINTER).unlink(missing_ok=True)
-    _drop_checkpoints(folder)
+        save_file(tensors, aside, {"hpc_ner_format": str(FORMAT_VERSION), "types": json.dumps(rows and rows.types)})
+    path.with_name(_POINTER).unlink(missing_ok=True)
+    _drop_checkpoints(path.parent)
 
 
-def load_weights(path: Path, encoder: Encoder) -> TrainedHead:
+def load_weights(path: Path, encoder: Encoder) -> TrainedRows | None:
     with safe_open(path, "pt") as stored:
         check_format(path, int(stored.metadata()["hpc_ner_format"]))
-        for name, weight in encoder.network.named_parameters():
-            weight.detach().copy_(stored.get_tensor(f"encoder.{name}"))
-        return TrainedHead(json.loads(stored.metadata()["types"]), stored.get_tensor("head")).to(encoder.device)
+        for name, weight in encoder.named_parameters():
+            weight.detach().copy_(stored.get_tensor(name))
+        types = json.loads(stored.metadata()["types"])
+        return TrainedRows(types, stored.get_tensor("rows")).to(encoder.device) if types else None

@@ -14,16 +14,16 @@ from hpc_ner.report.metrics import count_entities, macro_f1, seqeval_f1
 from hpc_ner.report.records import Record
 from hpc_ner.run import Cell
 
-BLOCK_EPISODES = 20
+BLOCK_EPISODES = {"subword": 20, "character": 20, "seq2seq": 5}
 BLOCK_WORDS = 30_000
 LOOKAHEAD_BLOCKS = 10
 
 
-def split_blocks(file: EpisodeFile) -> list[range]:
-    """Boundaries follow from the file alone, so a resumed task does the same arithmetic."""
+def split_blocks(file: EpisodeFile, encoder: Encoder) -> list[range]:
+    """Boundaries follow from the file and the model's family alone, so a resumed task does the same arithmetic."""
     first = file.episode(0)
     words = int(file.tags.lengths[np.concatenate([first.query, first.support])].sum())
-    size = min(BLOCK_EPISODES, max(1, BLOCK_WORDS // words))
+    size = min(BLOCK_EPISODES[encoder.model.family], max(1, BLOCK_WORDS // words))
     return [range(start, min(start + size, len(file))) for start in range(0, len(file), size)]
 
 
@@ -31,13 +31,14 @@ def evaluate(
     encoder: Encoder,
     methods: Mapping[str, Method],
     file: TokenizedFile,
+    own_blocks: Sequence[range],
     missing: Mapping[Cell, set[int]],
     precision: str,
 ) -> Iterator[list[Record]]:
     """The records of each block, for the episodes that each cell is `missing`."""
     features = Features(encoder, file, {methods[cell.method].view for cell in missing})
     wanted = set().union(*missing.values())
-    blocks = [indices for block in split_blocks(file) if (indices := sorted(wanted.intersection(block)))]
+    blocks = [indices for block in own_blocks if (indices := sorted(wanted.intersection(block)))]
 
     def sentences(indices: Sequence[int]) -> Iterator[int]:
         for episode in map(file.episode, indices):
@@ -49,10 +50,11 @@ def evaluate(
         episodes = [file.episode(index) for index in block]
         records = []
         for name in dict.fromkeys(cell.method for cell in missing):
-            queries = {episode.index: features.words(episode.query, methods[name].view) for episode in episodes}
+            view = methods[name].view
+            queries = {episode.index: features.words(episode.query, view) for episode in episodes}
             for cell, lacking in missing.items():
                 if cell.method == name and (own := [episode for episode in episodes if episode.index in lacking]):
-                    problems = [features.problem(e, cell.shots, cell.seed, queries[e.index]) for e in own]
+                    problems = [features.problem(e, cell.shots, cell.seed, view, queries[e.index]) for e in own]
                     records += solve(methods[name], features, own, problems, cell.id, precision)
         _audit(records[0], features)
         yield records
@@ -70,11 +72,15 @@ def solve(
     gold_sentences = [tags for episode in episodes for tags in features.tags(episode.query)]
     gold, sentence_lengths = np.concatenate(gold_sentences), lengths_of(gold_sentences)
     episode_words: Ints = np.array([problem.query.sentence_lengths.sum() for problem in problems])
-    own_tags = np.split(method.predict(problems).cpu().numpy(), np.cumsum(episode_words)[:-1])
+    prediction = method.predict(problems)
+    own_tags = np.split(prediction.tags.cpu().numpy(), np.cumsum(episode_words)[:-1])
     predictions = [episode.tag_numbers[tags] for episode, tags in zip(episodes, own_tags, strict=True)]
 
     predicted = np.concatenate(predictions)
     counts = count_entities(gold, predicted, sentence_lengths, episode_words, len(features.file.types))
+    unaligned = np.zeros(counts.shape[:2], dtype=np.int64)
+    if prediction.unaligned is not None:
+        np.put_along_axis(unaligned, np.stack([episode.types for episode in episodes]), prediction.unaligned, axis=1)
     correct_words = np.add.reduceat(gold == predicted, starts_of(episode_words))
     exact = np.logical_and.reduceat(gold == predicted, starts_of(sentence_lengths))
     exact_sentences = np.add.reduceat(exact, starts_of(lengths_of([episode.query for episode in episodes])))
@@ -83,6 +89,7 @@ def solve(
             cell=cell,
             episode=episode.index,
             counts=counts[at],
+            unaligned=unaligned[at],
             predicted=predictions[at],
             correct_words=int(correct_words[at]),
             exact_sentences=int(exact_sentences[at]),

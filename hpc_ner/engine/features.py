@@ -1,14 +1,14 @@
 """From stored episodes to the problems that methods solve, encoding each sentence once."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hpc_ner.data.ragged import Ints, lengths_of
-from hpc_ner.data.store import Episode, TokenizedFile
+from hpc_ner.data.ragged import Ints
+from hpc_ner.data.store import Episode, Spelt, Tokenized, TokenizedFile
 from hpc_ner.methods.base import Problem, Words
 from hpc_ner.models.encoder import Encoder, View
 from hpc_ner.storage import keyed_seed
@@ -19,53 +19,48 @@ KEPT_BYTES = 1 << 30
 
 @dataclass(frozen=True)
 class _Encoded:
+    sentence: Tokenized
     vectors: dict[View, Tensor]
-    tags: Ints
 
 
 class Features:
-    """The word vectors of the sentences in use."""
+    """The sentences in use, with their vectors."""
 
-    def __init__(self, encoder: Encoder, file: TokenizedFile, views: Collection[View]) -> None:
+    def __init__(self, encoder: Encoder, file: TokenizedFile, views: Iterable[View | None]) -> None:
         self.file = file
-        self._encoder, self._views = encoder, views
+        self._encoder, self._views = encoder, {view for view in views if view is not None}
         self._held: dict[int, _Encoded] = {}
 
     @torch.no_grad()
     def encode(self, numbers: Iterable[int]) -> None:
         new = sorted(set(numbers) - self._held.keys())
-        if not new:
-            return
         sentences = [self.file.tokenized(number) for number in new]
-        vectors = self._encoder(sentences, self._views)
-        lengths = [len(sentence.tags) for sentence in sentences]
-        split = {view: rows.split(lengths) for view, rows in vectors.items()}
+        vectors = self._encoder(sentences, self._views) if new and self._views else {}
+        split = {view: rows.split(list(map(view.rows_of, sentences))) for view, rows in vectors.items()}
         for at, number in enumerate(new):
-            self._held[number] = _Encoded({view: rows[at] for view, rows in split.items()}, sentences[at].tags)
+            self._held[number] = _Encoded(sentences[at], {view: rows[at] for view, rows in split.items()})
 
     def keep_only(self, numbers: Iterable[int]) -> None:
         """Forget all but the first of `numbers` that fit."""
         held, self._held, room = self._held, {}, KEPT_BYTES
         for number in numbers if self._encoder.ignores_neighbours else ():
-            if (sentence := held.pop(number, None)) is not None:
-                room -= sum(rows.nbytes for rows in sentence.vectors.values())
+            if (encoded := held.pop(number, None)) is not None:
+                room -= sum(rows.nbytes for rows in encoded.vectors.values())
                 if room < 0:
                     break
-                vectors = {view: _detach_from_block(rows) for view, rows in sentence.vectors.items()}
-                self._held[number] = _Encoded(vectors, sentence.tags)
+                vectors = {view: _detach_from_block(rows) for view, rows in encoded.vectors.items()}
+                self._held[number] = _Encoded(encoded.sentence, vectors)
 
     def tags(self, numbers: Ints) -> list[Ints]:
-        return [self._held[number].tags for number in numbers.tolist()]
+        return [self._held[number].sentence.tags for number in numbers.tolist()]
 
-    def words(self, numbers: Ints, view: View) -> Words:
-        sentences = [self._held[number] for number in numbers.tolist()]
-        return Words(
-            vectors={view: torch.cat([sentence.vectors[view] for sentence in sentences])},
-            sentence_lengths=lengths_of([sentence.tags for sentence in sentences]),
-        )
+    def words(self, numbers: Ints, view: View | None) -> Words:
+        held = [self._held[number] for number in numbers.tolist()]
+        vectors = torch.cat([encoded.vectors[view] for encoded in held]) if view else torch.empty(0)
+        return Words([Spelt(encoded.sentence.pieces, encoded.sentence.word_lengths) for encoded in held], vectors)
 
-    def problem(self, episode: Episode, shots: int, seed: int, query: Words) -> Problem:
-        support, (view,) = episode.support_at(shots), query.vectors
+    def problem(self, episode: Episode, shots: int, seed: int, view: View | None, query: Words) -> Problem:
+        support = episode.support_at(shots)
         return Problem(
             types=[self.file.types[number] for number in episode.types],
             support=self.words(support, view),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from hpc_ner.config import Config
+from hpc_ner.engine.ranks import Ranks
 from hpc_ner.errors import WorkError
 from hpc_ner.run import Run
 from hpc_ner.storage import read_json, write_json
@@ -25,8 +26,8 @@ class Hardware:
         return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu"
 
 
-def choose_hardware(run: Run, config: Config) -> Hardware:
-    device = _choose_device(config)
+def choose_hardware(run: Run, config: Config, ranks: Ranks) -> Hardware:
+    device = _choose_device(config, ranks)
     precision: str = config.precision
     if precision == "auto":
         # The first task to start settles it for the run, so a resume on another node cannot change it.
@@ -38,11 +39,14 @@ def choose_hardware(run: Run, config: Config) -> Hardware:
     return Hardware(device, precision)
 
 
-def _choose_device(config: Config) -> torch.device:
+def _choose_device(config: Config, ranks: Ranks) -> torch.device:
     if config.device == "cpu":
         return torch.device("cpu")
     if torch.cuda.is_available():
-        return torch.device("cuda", 0)
+        if (found := torch.cuda.device_count()) < ranks.count:
+            raise WorkError(f"cluster.gpus_per_task is {ranks.count}, but this task sees {found}. Lower it.")
+        torch.cuda.set_device(ranks.rank)
+        return torch.device("cuda", ranks.rank)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1", "NoDevFiles")
     if config.device == "cuda" or visible or os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0":
         reason = "finds no usable card or driver" if torch.version.cuda else "is built without CUDA"

@@ -1,74 +1,121 @@
-"""First-order MAML for an encoder whose inner loop adapts only the head."""
+"""First-order MAML: adapt to an episode's support, and give the query's gradient to the base weights."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hpc_ner.config import Paper
-from hpc_ner.data.store import Episode, TokenizedFile
+from hpc_ner.config import Methods
+from hpc_ner.data.store import Episode, Tokenized, TokenizedFile
 from hpc_ner.engine.evaluate import solve, split_blocks
 from hpc_ner.engine.features import Features, episode_tags
-from hpc_ner.methods.base import apply_head
+from hpc_ner.engine.ranks import Ranks
+from hpc_ner.methods.base import Problem
 from hpc_ner.methods.focal import class_weights, focal_loss
-from hpc_ner.methods.paper import PaperMethod, TrainedHead
+from hpc_ner.methods.generative import GenerativeMethod, slot_names
+from hpc_ner.methods.heads import TrainedRows, apply_head, xavier_head
+from hpc_ner.methods.labelling import choose_labelling
+from hpc_ner.methods.paper import PaperMethod
+from hpc_ner.methods.registry import build_method
 from hpc_ner.models.encoder import Encoder
+from hpc_ner.models.seq2seq import Seq2SeqModel
 from hpc_ner.report.metrics import macro_f1
 from hpc_ner.run import Training
 from hpc_ner.storage import keyed_seed
 
+Gradients = Iterator[tuple[Tensor, Sequence[Tensor]]]
+"""Shares of an episode's loss, each with its gradient for every parameter of the learner."""
+
 
 class Learner(nn.Module):
-    def __init__(self, encoder: Encoder, head: TrainedHead, settings: Paper, training: Training) -> None:
+    def __init__(self, encoder: Encoder, settings: Methods, training: Training, files: Sequence[TokenizedFile]) -> None:
         super().__init__()
-        self.encoder, self.head = encoder, head
-        self._method, self._training = PaperMethod(settings, head), training
+        self.encoder, self._training = encoder, training
+        self.rows = _first_rows(encoder, settings, training, files)
+        settings = replace(settings, seq2seq=replace(settings.seq2seq, decoding=training.settings.val_decoding))
+        self._method = build_method("paper", settings, encoder, training, self.rows)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         settings = self._training.settings
-        return [
-            {"params": list(self.encoder.parameters()), "lr": settings.encoder_lr},
-            {"params": list(self.head.parameters()), "lr": settings.head_lr},
-        ]
+        rates = ((self.encoder, settings.encoder_lr), (self.rows, settings.head_lr))
+        return [{"params": list(part.parameters()), "lr": rate} for part, rate in rates if part is not None]
 
-    def gradients(self, file: TokenizedFile, episode: Episode, seed: int) -> Iterator[tuple[Tensor, Sequence[Tensor]]]:
-        """For each micro-batch of the query, its share of the episode's loss and of the gradient."""
-        view, settings = self._method.view, self._method.settings
+    def gradients(self, file: TokenizedFile, episode: Episode, seed: int) -> Gradients:
+        method = self._method
         self.eval()
-        features = Features(self.encoder, file, [view])
+        features = Features(self.encoder, file, [method.view])
         features.encode(episode.support.tolist())
-        problem = features.problem(episode, episode.max_shots, seed, features.words(episode.support, view))
-        (head,) = self._method.adapt([problem])
-        weights = class_weights(problem.support_tags, len(head))
-
-        self.train()
-        torch.manual_seed(keyed_seed(seed, "dropout"))
+        # The query is run below, with gradients.
+        problem = features.problem(episode, episode.max_shots, seed, method.view, features.words(episode.support, None))
         query = sorted(map(file.tokenized, episode.query.tolist()), key=lambda sentence: len(sentence.pieces))
-        words, batch = sum(len(sentence.tags) for sentence in query), self._training.settings.query_batch
+        tags = episode_tags(episode, [sentence.tags for sentence in query], self.encoder.device)
+        if isinstance(method, GenerativeMethod):
+            return self._through_adapted_model(method, problem, query, tags)
+        assert isinstance(method, PaperMethod)
+        return self._through_adapted_head(method, problem, query, tags)
+
+    def _through_adapted_head(
+        self, method: PaperMethod, problem: Problem, query: list[Tokenized], tags: Tensor
+    ) -> Gradients:
+        (head,) = method.adapt([problem])
+        weights = class_weights(method.support_labels(problem), len(head))
+        labels = method.labelling.labels(tags, np.concatenate([own.word_lengths for own in query]), len(problem.types))
+        self.train()
+        torch.manual_seed(keyed_seed(problem.seed, "query"))
+        batch, done = self._training.settings.query_batch, 0
         for start in range(0, len(query), batch):
-            sentences = query[start : start + batch]
-            vectors = nn.functional.dropout(self.encoder(sentences, [view])[view], settings.dropout)
-            tags = episode_tags(episode, [sentence.tags for sentence in sentences], vectors.device)
-            loss = focal_loss(apply_head(head, vectors), tags, weights[tags], settings.gamma) / words
-            # The head's small graph serves every micro-batch.
+            vectors = self.encoder(query[start : start + batch], [method.view])[method.view]
+            own, done = labels[done : done + len(vectors)], done + len(vectors)
+            logits = apply_head(head, nn.functional.dropout(vectors, method.settings.dropout))
+            loss = focal_loss(logits, own, weights[own], method.settings.gamma) / len(labels)
+            # The head's small graph serves every micro-batch; the encoder's is let go before the next.
             gradients = torch.autograd.grad(loss, list(self.parameters()), retain_graph=True, materialize_grads=True)
-            loss, vectors = loss.detach(), vectors.detach()
+            loss = loss.detach()
+            del vectors, logits
             yield loss, gradients
 
+    def _through_adapted_model(
+        self, method: GenerativeMethod, problem: Problem, query: list[Tokenized], tags: Tensor
+    ) -> Gradients:
+        start = method.starting_markers(problem)
+        markers = method.adapt(problem, start).detach() + (start - start.detach())
+        torch.manual_seed(keyed_seed(problem.seed, "query"))
+        assert self.rows is not None
+        weights = [*method.adapted.parameters(), self.rows.weight]
+        for loss in method.losses(query, tags.cpu().numpy(), markers, self._training.settings.query_batch):
+            gradients = torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)
+            yield loss.detach_(), gradients
+
     @torch.no_grad()
-    def validate(self, file: TokenizedFile) -> list[float]:
-        """Each validation episode's F1."""
+    def validate(self, file: TokenizedFile, ranks: Ranks) -> list[float]:
+        """The F1 of each validation episode that falls to this rank."""
         self.eval()
-        scores = []
-        for block in split_blocks(file):
-            episodes = [file.episode(index) for index in block]
-            features = Features(self.encoder, file, [self._method.view])
-            features.encode(np.concatenate([part for e in episodes for part in (e.query, e.support)]).tolist())
-            problems = [
-                features.problem(e, e.max_shots, self._training.seed, features.words(e.query, self._method.view))
-                for e in episodes
-            ]
-            scores += [float(macro_f1(record.counts)) for record in solve(self._method, features, episodes, problems)]
+        scores, view, seed = [], self._method.view, self._training.seed
+        for block in split_blocks(file, self.encoder):
+            if episodes := [file.episode(index) for index in block if ranks.takes(index)]:
+                features = Features(self.encoder, file, [view])
+                features.encode(np.concatenate([part for e in episodes for part in (e.query, e.support)]).tolist())
+                problems = [
+                    features.problem(e, e.max_shots, seed, view, features.words(e.query, view)) for e in episodes
+                ]
+                scores += [float(macro_f1(own.counts)) for own in solve(self._method, features, episodes, problems)]
         return scores
+
+
+def _first_rows(
+    encoder: Encoder, settings: Methods, training: Training, files: Sequence[TokenizedFile]
+) -> TrainedRows | None:
+    generator = torch.Generator().manual_seed(keyed_seed(training.seed, "trained head"))
+    types = sorted({name for file in files for name in file.types})
+    if isinstance(encoder, Seq2SeqModel):
+        types = types if training.keeps_head else slot_names(max(len(file.episode(0).types) for file in files))
+        return TrainedRows(types, encoder.fresh_markers(2 * len(types) + 1, generator))
+    if not training.keeps_head:
+        return None
+    classes = choose_labelling(encoder.model, settings.paper).classes(len(types))
+    return TrainedRows(
+        types, xavier_head(classes, encoder.width, settings.paper.init_gain, generator).to(encoder.device)
+    )

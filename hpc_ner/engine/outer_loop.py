@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 
 from hpc_ner.config import Train
+from hpc_ner.engine.ranks import Ranks
 
 
 def learning_rate_share(step: int, settings: Train) -> float:
@@ -20,27 +21,26 @@ def learning_rate_share(step: int, settings: Train) -> float:
     return (step + 1) / warmup if step < warmup else (steps - step) / max(1, steps - warmup)
 
 
-def start_engine(module: nn.Module, groups: list[dict[str, Any]], settings: Train, device: torch.device) -> Any:
-    os.environ["LOCAL_RANK"] = "0"
+def start_engine(
+    module: nn.Module, groups: list[dict[str, Any]], settings: Train, device: torch.device, ranks: Ranks
+) -> Any:
+    os.environ["LOCAL_RANK"] = str(ranks.rank)
     os.environ["DS_ACCELERATOR"] = device.type
     # Its default is under $HOME, often NFS, where tasks trip over each other.
     os.environ.setdefault("TRITON_CACHE_DIR", str(Path(tempfile.gettempdir(), f"hpc_ner-triton-{os.getuid()}")))
     import deepspeed
 
     if device.type == "cpu":
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
         deepspeed.ops.__compatible_ops__ = {}  # or it compiles an operator that only inference uses
-    if not distributed.is_initialized():
-        # A store in memory needs no port, so tasks on one node cannot clash.
-        store = distributed.HashStore()  # type: ignore[attr-defined]
-        backend = "nccl" if device.type == "cuda" else "gloo"
-        distributed.init_process_group(backend, store=store, rank=0, world_size=1)
+    ranks.connect(device)
     optimizer = torch.optim.AdamW(
         groups, betas=(settings.beta1, settings.beta2), eps=settings.eps, weight_decay=settings.weight_decay, fused=True
     )
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: learning_rate_share(step, settings))
     config = {"train_micro_batch_size_per_gpu": 1, "gradient_accumulation_steps": 1, "gradient_clipping": settings.clip}
-    return deepspeed.initialize(model=module, optimizer=optimizer, lr_scheduler=schedule, config=config)[0]
+    return deepspeed.initialize(
+        model=module, optimizer=optimizer, lr_scheduler=schedule, config=config | settings.deepspeed
+    )[0]
 
 
 def take_step(engine: Any, gradients: Sequence[Tensor], scale: float) -> None:

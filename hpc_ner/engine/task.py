@@ -7,7 +7,7 @@ import socket
 from filelock import FileLock
 
 from hpc_ner.config import Config
-from hpc_ner.engine.progress import Reporter
+from hpc_ner.engine.progress import Reporter, log_to_stderr
 from hpc_ner.errors import InputError, WorkError, first_line
 from hpc_ner.report.records import count_recorded
 from hpc_ner.run import Run, Task
@@ -16,21 +16,20 @@ log = logging.getLogger(__name__)
 
 
 def run_task(run: Run, config: Config, task: Task) -> None:
-    _log_to_stderr()
+    log_to_stderr()
     # A second start of the same task waits here, and then finds nothing left to do.
     with FileLock(run.task_lock(task)):
         before = run.read_progress(task)
-        reporter = Reporter(run.progress(task), before)
+        reporter = Reporter(run, task)
         recorded, planned = count_recorded(run, task, config.episodes.test)
         if recorded == planned:
             log.info("%s is already done", task.name)
-            reporter.update(state="done", evaluated=recorded, error=None)
+            reporter.update(state="done", error=None)
             return
         reporter.update(
             state="running",
             restarts=before.restarts + (before.state in ("running", "failed")),
             resumed_from=0,
-            evaluated=recorded,
             error=None,
             host=socket.gethostname(),
             pid=os.getpid(),
@@ -38,20 +37,10 @@ def run_task(run: Run, config: Config, task: Task) -> None:
         try:
             from hpc_ner.engine.work import do_work
 
-            do_work(run, config, task, reporter)
+            do_work(run, config, task)
         except Exception as error:
             kind = "" if isinstance(error, InputError | WorkError) else f"{type(error).__name__}: "
             reporter.update(state="failed", error=kind + first_line(error))
             raise
         reporter.update(state="done")
         log.info("%s is done", task.name)
-
-
-def _log_to_stderr() -> None:
-    logger = logging.getLogger("hpc_ner")
-    if not logger.handlers:
-        handler = logging.StreamHandler()
-        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-        logger.addHandler(handler)
-        logger.setLevel(logging.INFO)
-        logger.propagate = False

@@ -1,6 +1,9 @@
 """A task's computation: train if there are no weights yet, then evaluate what has no record."""
 
+import gc
+import itertools
 import logging
+from functools import partial
 from importlib.metadata import version
 
 import torch
@@ -9,40 +12,54 @@ import transformers
 from hpc_ner import __version__
 from hpc_ner.config import Config
 from hpc_ner.engine.checkpoints import load_weights
-from hpc_ner.engine.evaluate import evaluate
-from hpc_ner.engine.hardware import choose_hardware
-from hpc_ner.engine.progress import Reporter
+from hpc_ner.engine.evaluate import evaluate, split_blocks
+from hpc_ner.engine.hardware import Hardware, choose_hardware
+from hpc_ner.engine.progress import Reporter, log_to_stderr
+from hpc_ner.engine.ranks import Ranks, run_on_ranks
 from hpc_ner.engine.train import train
-from hpc_ner.methods.registry import build_methods
-from hpc_ner.models.encoder import Encoder
+from hpc_ner.methods.registry import build_method
+from hpc_ner.models.registry import load_encoder
 from hpc_ner.report.records import missing_episodes, write_records
 from hpc_ner.run import Run, Task
 
 log = logging.getLogger(__name__)
 
 
-def do_work(run: Run, config: Config, task: Task, reporter: Reporter) -> None:
+def do_work(run: Run, config: Config, task: Task) -> None:
+    run_on_ranks(max(1, config.cluster.gpus_per_task), partial(_do_share, run, config, task))
+
+
+def _do_share(run: Run, config: Config, task: Task, ranks: Ranks) -> None:
+    log_to_stderr(logging.INFO if ranks.is_first else logging.WARNING)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    hardware = choose_hardware(run, config)
-    log.info("%s on %s in %s, %d threads", task.name, hardware.name, hardware.precision, torch.get_num_threads())
+    hardware, reporter = choose_hardware(run, config, ranks), Reporter(run, task, silent=not ranks.is_first)
+    log.info("%s on %d x %s in %s", task.name, ranks.count, hardware.name, hardware.precision)
     if task.training and not run.weights(task).exists():
-        train(run, task, config.methods.paper, hardware, reporter)
+        train(run, task, config.methods, hardware, ranks, reporter)
+        gc.collect()  # the engine's cycles hold the optimizer's memory
     else:
-        reporter.update(resumed_from=reporter.progress.train_episode)
+        reporter.update(resumed_from=run.read_progress(task).train_episode)
+    _evaluate(run, config, task, hardware, ranks)
 
-    encoder = Encoder(run.model(task.model.id), task.model).place(hardware.device, hardware.dtype, learning=False)
-    methods = build_methods(config.methods, load_weights(run.weights(task), encoder) if task.training else None)
+
+@torch.no_grad()
+def _evaluate(run: Run, config: Config, task: Task, hardware: Hardware, ranks: Ranks) -> None:
+    encoder = load_encoder(run.model(task.model.id), task.model).place(hardware.device, hardware.dtype, learning=False)
+    rows = load_weights(run.weights(task), encoder) if task.training else None
+    names: list[str] = [*config.grid.methods]
+    methods = {name: build_method(name, config.methods, encoder, task.training, rows) for name in names}
     versions = {name: version(name) for name in ("torch", "transformers", "deepspeed")}
     provenance = {"hardware": hardware.name, "hpc_ner": __version__, **versions}
+    numbers = itertools.count()
     for evaluation in task.evaluations:
         missing = missing_episodes(run, evaluation, config.episodes.test)
         # Cells that differ only in name share an id, and are computed once.
         cells = {cell.id: cell for cell in evaluation.cells if missing[cell.id]}
         wanted = {cell: missing[cell.id] for cell in cells.values()}
-        with run.open_tokenized(evaluation.episodes, task.model) as file, torch.no_grad():
-            for records in evaluate(encoder, methods, file, wanted, hardware.precision):
+        with run.open_tokenized(evaluation.episodes, task.model) as file:
+            blocks = [block for block in split_blocks(file, encoder) if ranks.takes(next(numbers))]
+            for records in evaluate(encoder, methods, file, blocks, wanted, hardware.precision):
                 write_records(run.records(evaluation), records, provenance)
-                reporter.update(evaluated=reporter.progress.evaluated + len(records))
                 first = evaluation.cells[0]
                 log.info("Recorded %s %s up to episode %d", first.dataset, first.language, records[-1].episode)

@@ -1,21 +1,33 @@
 """What every method is given, and what it gives back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
+import numpy as np
 from torch import Tensor
 
-from hpc_ner.data.ragged import Ints
+from hpc_ner.data.ragged import Ints, lengths_of
+from hpc_ner.data.store import Spelt
 from hpc_ner.models.encoder import View
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Words:
     """The words of some sentences, end to end."""
 
-    vectors: Mapping[View, Tensor]
-    sentence_lengths: Ints
+    sentences: list[Spelt]
+    vectors: Tensor
+    """As the method's view asks; empty if it has none."""
+
+    @cached_property
+    def sentence_lengths(self) -> Ints:
+        return lengths_of([sentence.word_lengths for sentence in self.sentences])
+
+    @cached_property
+    def word_lengths(self) -> Ints:
+        return np.concatenate([sentence.word_lengths for sentence in self.sentences])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,13 +43,22 @@ class Problem:
     """For whatever the method draws at random."""
 
 
+@dataclass(frozen=True)
+class Prediction:
+    tags: Tensor
+    """Strict BIO for the query words of all problems, end to end."""
+    unaligned: Ints | None = None
+    """[problems, types]: generated entities that match no words of their sentence."""
+
+
 class Method(Protocol):
-    view: View
+    @property
+    def view(self) -> View | None:
+        """The vectors that it reads, if it does not run the model itself."""
 
-    def predict(self, problems: Sequence[Problem]) -> Tensor:
-        """Strict BIO tags for the query words of all problems, end to end. All have the same number of types."""
+    def predict(self, problems: Sequence[Problem]) -> Prediction:
+        """All problems have the same number of types."""
 
 
-def apply_head(head: Tensor, vectors: Tensor) -> Tensor:
-    """A linear head is [..., classes, width + 1]: its last column is the bias."""
-    return vectors @ head[..., :-1].mT + head[..., None, :, -1]
+def query_lengths(problems: Sequence[Problem]) -> Ints:
+    return np.concatenate([problem.query.sentence_lengths for problem in problems])

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from hpc_ner.config import Ridge
-from hpc_ner.methods.base import Problem, apply_head
+from hpc_ner.methods.base import Prediction, Problem, query_lengths
+from hpc_ner.methods.heads import apply_head
 from hpc_ner.methods.viterbi import decode_io
 from hpc_ner.models.encoder import View
 
@@ -19,20 +19,19 @@ class RidgeMethod:
         self.settings = settings
         self.view = View(tuple(settings.layers), "mean")
 
-    def predict(self, problems: Sequence[Problem]) -> Tensor:
+    def predict(self, problems: Sequence[Problem]) -> Prediction:
         scores = self.regress(problems)
         outside, types = scores[:, :1], scores[:, 1:]
         # Evidence for an entity is spread over the types, so it is pooled before it competes with O.
         entity = types.sum(dim=1, keepdim=True) + self.settings.entity_bias
         scores = torch.cat([outside, entity + types - types.amax(dim=1, keepdim=True)], dim=1)
-        lengths = np.concatenate([problem.query.sentence_lengths for problem in problems])
-        return decode_io(scores, lengths, self.settings.switch_penalty)
+        return Prediction(decode_io(scores, query_lengths(problems), self.settings.switch_penalty))
 
     def regress(self, problems: Sequence[Problem]) -> Tensor:
         """[query words of all problems, O and the types]."""
         classes = len(problems[0].types) + 1
-        scalers = [_Scaler(problem.support.vectors[self.view]) for problem in problems]
-        supports = [scale(problem.support.vectors[self.view]) for scale, problem in zip(scalers, problems, strict=True)]
+        scalers = [_Scaler(problem.support.vectors) for problem in problems]
+        supports = [scale(problem.support.vectors) for scale, problem in zip(scalers, problems, strict=True)]
         targets = [functional.one_hot((problem.support_tags + 1) // 2, classes).float() for problem in problems]
         slack = [self.settings.penalty / _word_weights(target) for target in targets]
 
@@ -42,7 +41,7 @@ class RidgeMethod:
         gram.diagonal(dim1=1, dim2=2).add_(pad_sequence(slack, batch_first=True, padding_value=1.0))
         factor = torch.linalg.cholesky_ex(gram).L
         heads = torch.cholesky_solve(pad_sequence(targets, batch_first=True), factor).mT @ features
-        queries = (scale(problem.query.vectors[self.view]) for scale, problem in zip(scalers, problems, strict=True))
+        queries = (scale(problem.query.vectors) for scale, problem in zip(scalers, problems, strict=True))
         return torch.cat([apply_head(head, query) for query, head in zip(queries, heads, strict=True)])
 
 

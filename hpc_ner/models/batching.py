@@ -109,11 +109,17 @@ def _packed_attention(
 AttentionInterface.register(PACKED_ATTENTION, _packed_attention)
 
 
-def padded_batches(inputs: Sequence[Ints], config: Any, pieces: int, device: torch.device) -> Iterator[Batch]:
-    """Rectangles for any architecture. An input's padding follows from its own length, never its neighbours'."""
+def padded_widths(inputs: Sequence[Ints], config: Any) -> Ints:
+    """An input's padding follows from its own length, never from its neighbours'."""
+    widths = -(-lengths_of(inputs) // _PADDING_STEP) * _PADDING_STEP
+    return np.minimum(widths, getattr(config, "max_position_embeddings", widths))
+
+
+def padded_batches(
+    inputs: Sequence[Ints], widths: Ints, config: Any, pieces: int, device: torch.device
+) -> Iterator[Batch]:
+    """Rectangles of about `pieces`, for any architecture."""
     lengths = lengths_of(inputs)
-    limit = getattr(config, "max_position_embeddings", lengths.max() + _PADDING_STEP)
-    widths = np.minimum(-(-lengths // _PADDING_STEP) * _PADDING_STEP, limit)
     for width in np.unique(widths).tolist():
         same = np.flatnonzero(widths == width)
         for members in np.array_split(same, min(len(same), -(-len(same) * width // pieces))):

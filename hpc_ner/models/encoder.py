@@ -12,9 +12,9 @@ from torch.nn import functional
 from transformers import AutoConfig, AutoModel
 
 from hpc_ner.data.ragged import Ints, lengths_of, ranges, starts_of
-from hpc_ner.data.store import Tokenized
+from hpc_ner.data.store import Spelt
 from hpc_ner.errors import WorkError
-from hpc_ner.models.batching import PACKABLE, PACKED_ATTENTION, Batch, packed_batches, padded_batches
+from hpc_ner.models.batching import PACKABLE, PACKED_ATTENTION, Batch, packed_batches, padded_batches, padded_widths
 from hpc_ner.models.windows import cut_windows
 from hpc_ner.run import Model
 
@@ -23,19 +23,25 @@ _BATCH_PIECES = {"cpu": 1024, "cuda": 16_384}
 
 @dataclass(frozen=True)
 class View:
-    """What a method reads of a word: its first piece or the mean of its pieces, at these shares of the depth."""
+    """What a method reads of a word: its first piece, their mean or each of them, at these shares of the depth."""
 
     depths: tuple[float, ...]
-    pooling: Literal["first", "mean"]
+    pooling: Literal["first", "mean", "pieces"]
+
+    def rows_of(self, sentence: Spelt) -> int:
+        return len(sentence.pieces if self.pooling == "pieces" else sentence.word_lengths)
 
 
 class Encoder(nn.Module):
+    LOADER = AutoModel
+    KEEPS_FP32 = False
+
     def __init__(self, folder: Path, model: Model) -> None:
         super().__init__()
         self.model = model
         self.packs = AutoConfig.from_pretrained(folder, local_files_only=True).model_type in PACKABLE
         self.network: Any
-        self.network, loading = AutoModel.from_pretrained(
+        self.network, loading = self.LOADER.from_pretrained(
             folder,
             local_files_only=True,
             dtype=torch.float32,
@@ -50,8 +56,18 @@ class Encoder(nn.Module):
 
     def place(self, device: torch.device, dtype: torch.dtype, *, learning: bool) -> Self:
         """Weights that are being trained stay in fp32, and only the arithmetic is in `dtype`."""
-        self.is_learning, self._autocasts = learning, learning and dtype != torch.float32
-        return self.requires_grad_(learning).to(device, torch.float32 if learning else dtype)
+        stored = torch.float32 if learning or self.KEEPS_FP32 else dtype
+        self.is_learning, self._autocasts = learning, stored != dtype
+        return self.requires_grad_(learning).to(device, stored)
+
+    def arithmetic(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self._autocasts)
+
+    @property
+    def word_embedding(self) -> nn.Embedding | None:
+        """The table whose rows only input pieces read, if there is one."""
+        table = self.network.get_input_embeddings()
+        return table if isinstance(table, nn.Embedding) else None
 
     @property
     def device(self) -> torch.device:
@@ -62,9 +78,9 @@ class Encoder(nn.Module):
         """Whether a sentence may be kept for later: if not, a resumed task would round it differently."""
         return self.packs
 
-    def forward(self, sentences: Sequence[Tokenized], views: Collection[View]) -> dict[View, Tensor]:
-        """For each view, [words of all the sentences, width x layers] in fp32."""
-        inputs, positions = cut_windows([sentence.pieces for sentence in sentences], self.model)
+    def forward(self, sentences: Sequence[Spelt], views: Collection[View]) -> dict[View, Tensor]:
+        """For each view, [words or pieces of all the sentences, width x layers] in fp32."""
+        inputs, positions = cut_windows(sentences, self.model)
         states, rows = self._run(inputs, {depth for view in views for depth in view.depths})
         rows = rows[positions]
         word_starts = starts_of(np.concatenate([sentence.word_lengths for sentence in sentences]))
@@ -73,9 +89,9 @@ class Encoder(nn.Module):
         )
 
         def pool(layer: Tensor, view: View) -> Tensor:
-            if view.pooling == "first":
-                return layer.index_select(0, firsts).float()
-            return functional.embedding_bag(pieces, layer.float(), starts, mode="mean")
+            if view.pooling == "mean":
+                return functional.embedding_bag(pieces, layer.float(), starts, mode="mean")
+            return layer.index_select(0, firsts if view.pooling == "first" else pieces).float()
 
         return {view: torch.cat([pool(states[depth], view) for depth in view.depths], dim=1) for view in views}
 
@@ -84,8 +100,8 @@ class Encoder(nn.Module):
         states: dict[float, list[Tensor]] = {depth: [] for depth in depths}
         starts, offset = np.empty(len(inputs), dtype=np.int64), 0
         for batch in self._batches(inputs):
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self._autocasts):
-                output = self.network(**batch.arguments, output_hidden_states=depths != {1})
+            with self.arithmetic():
+                output = self._encode(**batch.arguments, output_hidden_states=depths != {1})
             width = batch.arguments["input_ids"].shape[1]
             for depth, collected in states.items():
                 collected.append(self._layer(output, depth)[:, :width].flatten(0, 1))
@@ -93,16 +109,20 @@ class Encoder(nn.Module):
             offset += batch.arguments["input_ids"].numel()
         return {depth: torch.cat(states.pop(depth)) for depth in depths}, ranges(starts, lengths_of(inputs))
 
+    def _encode(self, **arguments: Any) -> Any:
+        return self.network(**arguments)
+
     def _batches(self, inputs: list[Ints]) -> Iterator[Batch]:
         pieces = _BATCH_PIECES[self.device.type]
         if self.packs:
             # Meta-training draws the same batches after a resume, so it needs no filler.
             fixed_size = self.device.type == "cpu" and not self.is_learning
             return packed_batches(inputs, self.network.config, pieces, self.device, fixed_size=fixed_size)
-        return padded_batches(inputs, self.network.config, pieces, self.device)
+        return padded_batches(
+            inputs, padded_widths(inputs, self.network.config), self.network.config, pieces, self.device
+        )
 
-    @staticmethod
-    def _layer(output: Any, depth: float) -> Tensor:
+    def _layer(self, output: Any, depth: float) -> Tensor:
         layer: Tensor = (
             output.last_hidden_state
             if depth == 1

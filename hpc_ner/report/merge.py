@@ -69,6 +69,8 @@ def _show(summaries: list[Row], configs: list[Config]) -> None:
         console.say("Under seen, the encoder was trained on the test's types: not few-shot in the strict sense.")
     if any(row.get("support_shortfall") or row.get("query_shortfall") for row in summaries):
         console.say("Some episodes have fewer sentences than asked for; see the shortfall columns.")
+    if any(row.get("unaligned_entities") for row in summaries):
+        console.say("Some generated entities match no words; f1_penalised counts them as false.")
     if holes := sum(row["episodes"] < row["planned_episodes"] for row in summaries):
         console.say(f"Incomplete: {console.count(holes, 'cell')}. See status; grid completes them.")
 

@@ -19,6 +19,8 @@ class Record:
     episode: int
     counts: Ints
     """[types of the corpus, 3]: correct, predicted and gold entities."""
+    unaligned: Ints
+    """[types of the corpus]: generated entities that match no words."""
     predicted: Ints
     """A tag number for each query word."""
     correct_words: int
@@ -27,6 +29,7 @@ class Record:
 
 
 _NUMBERS = ("episode", "correct_words", "exact_sentences")
+_TABLES = ("counts", "unaligned")
 
 
 def write_records(folder: Path, records: Sequence[Record], provenance: Mapping[str, object]) -> None:
@@ -37,7 +40,8 @@ def write_records(folder: Path, records: Sequence[Record], provenance: Mapping[s
         file["cell"] = np.array([record.cell for record in records], dtype="S")
         for column in _NUMBERS:
             file[column] = [getattr(record, column) for record in records]
-        file["counts"] = np.array([record.counts for record in records], dtype=np.int32)
+        for column in _TABLES:
+            file[column] = np.array([getattr(record, column) for record in records], dtype=np.int32)
         write_ragged(file, "predicted", np.concatenate(predicted).astype(np.int16), lengths_of(predicted))
 
 
@@ -50,13 +54,14 @@ def read_records(folder: Path, episodes: int) -> dict[str, dict[int, Record]]:
     records: dict[str, dict[int, Record]] = defaultdict(dict)
     for path in _files(folder):
         with open_hdf5(path) as file:
-            stored, counts = Ragged(file, "predicted"), file["counts"][:].astype(np.int64)
+            stored = Ragged(file, "predicted")
             predicted = np.split(stored.values[:], stored.offsets[1:-1])
-            numbers = {column: file[column][:].tolist() for column in _NUMBERS}
+            columns = {column: file[column][:].tolist() for column in _NUMBERS}
+            columns |= {column: file[column][:].astype(np.int64) for column in _TABLES}
             precision = file.attrs["precision"]
             for row, cell in enumerate(file["cell"][:].astype(str).tolist()):
-                own = {column: values[row] for column, values in numbers.items()}
-                record = Record(cell=cell, counts=counts[row], predicted=predicted[row], precision=precision, **own)
+                own = {column: values[row] for column, values in columns.items()}
+                record = Record(cell=cell, predicted=predicted[row], precision=precision, **own)
                 if record.episode < episodes:
                     records[cell].setdefault(record.episode, record)
     return records

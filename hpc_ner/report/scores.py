@@ -15,7 +15,16 @@ Row = dict[str, Any]
 
 EPISODE_COLUMNS = (
     *CELL_COLUMNS,
-    *("episode", "f1", "micro_f1", "accuracy", "sentence_accuracy", "all_o_accuracy"),
+    *(
+        "episode",
+        "f1",
+        "micro_f1",
+        "accuracy",
+        "f1_penalised",
+        "unaligned_entities",
+        "sentence_accuracy",
+        "all_o_accuracy",
+    ),
     *("correct_entities", "predicted_entities", "gold_entities", "query_sentences", "query_words"),
     *("support_sentences", "support_shortfall", "query_shortfall"),
 )
@@ -23,14 +32,17 @@ SUMMARY_COLUMNS = (
     *CELL_COLUMNS,
     *("episodes", "f1", "f1_std", "f1_ci_low", "f1_ci_high", "micro_f1", "episode_accuracy", "meta_accuracy"),
     *("pooled_f1", "sentence_accuracy", "all_o_accuracy", "planned_episodes", "ways", "distinct_query_sentences"),
-    *("support_shortfall", "query_shortfall", "precision", "cell_id"),
+    *("f1_penalised", "unaligned_entities", "support_shortfall", "query_shortfall", "precision", "cell_id"),
 )
+_MEANS = [column for column in SUMMARY_COLUMNS if column in EPISODE_COLUMNS and column not in CELL_COLUMNS]
 
 
 def episode_rows(result: CellResult) -> list[Row]:
     rows = []
     for record, episode in zip(result.records, result.episodes, strict=True):
         words, totals = len(record.predicted), record.counts.sum(axis=0).tolist()
+        penalised = record.counts.copy()
+        penalised[:, PREDICTED] += record.unaligned
         rows.append(
             result.cell.columns
             | {
@@ -38,6 +50,8 @@ def episode_rows(result: CellResult) -> list[Row]:
                 "f1": float(macro_f1(record.counts)),
                 "micro_f1": float(micro_f1(record.counts)),
                 "accuracy": record.correct_words / words,
+                "f1_penalised": float(macro_f1(penalised)),
+                "unaligned_entities": int(record.unaligned.sum()),
                 "sentence_accuracy": record.exact_sentences / len(episode.query),
                 "all_o_accuracy": int(result.file.outside_words[episode.query].sum()) / words,
                 "correct_entities": totals[CORRECT],
@@ -62,8 +76,7 @@ def summary_row(result: CellResult, rows: list[Row]) -> Row:
     }
     if not rows:
         return summary
-    means = ("f1", "micro_f1", "sentence_accuracy", "all_o_accuracy", "support_shortfall", "query_shortfall")
-    summary |= {column: fmean(row[column] for row in rows) for column in means}
+    summary |= {column: fmean(row[column] for row in rows) for column in _MEANS}
     by_types = defaultdict(list)
     for episode, row in zip(result.episodes, rows, strict=True):
         by_types[episode.types.tobytes()].append(row["accuracy"])

@@ -1,4 +1,4 @@
-# Two encoders with no training, on WikiNEuRal. For a local copy add datasets.wikineural.root=DIR.
+# Pre-trained encoders and the support set alone. For a local copy add datasets.wikineural.root=DIR.
 datasets:
   wikineural: {preset: wikineural}
 grid:
