@@ -14,7 +14,7 @@ from hpc_ner.engine.evaluate import solve, split_blocks
 from hpc_ner.engine.features import Features, episode_tags
 from hpc_ner.engine.ranks import Ranks
 from hpc_ner.methods.base import Problem
-from hpc_ner.methods.focal import class_weights, focal_loss
+from hpc_ner.methods.focal import focal_loss
 from hpc_ner.methods.generative import GenerativeMethod, slot_names
 from hpc_ner.methods.heads import TrainedRows, apply_head, xavier_head
 from hpc_ner.methods.labelling import choose_labelling
@@ -61,7 +61,7 @@ class Learner(nn.Module):
         self, method: PaperMethod, problem: Problem, query: list[Tokenized], tags: Tensor
     ) -> Gradients:
         (head,) = method.adapt([problem])
-        weights = class_weights(method.support_labels(problem), len(head))
+        weights = method.class_weights(problem)
         labels = method.labelling.labels(tags, np.concatenate([own.word_lengths for own in query]), len(problem.types))
         self.train()
         torch.manual_seed(keyed_seed(problem.seed, "query"))

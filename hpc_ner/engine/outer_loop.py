@@ -38,9 +38,12 @@ def start_engine(
     )
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: learning_rate_share(step, settings))
     config = {"train_micro_batch_size_per_gpu": 1, "gradient_accumulation_steps": 1, "gradient_clipping": settings.clip}
-    return deepspeed.initialize(
+    engine = deepspeed.initialize(
         model=module, optimizer=optimizer, lr_scheduler=schedule, config=config | settings.deepspeed
     )[0]
+    if ranks.count == 1 and not engine.zero_optimization_stage():
+        engine.enable_backward_allreduce = False  # it would copy every gradient twice, to average it with nothing
+    return engine
 
 
 def take_step(engine: Any, gradients: Sequence[Tensor], scale: float) -> None:

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from hpc_ner.config import Paper
 from hpc_ner.data.ragged import Ints, starts_of
+from hpc_ner.methods.focal import class_weights
 from hpc_ner.models.encoder import View
 from hpc_ner.run import Model
 
@@ -18,6 +19,10 @@ class FirstPiece:
 
     def labels(self, tags: Tensor, word_lengths: Ints, ways: int) -> Tensor:
         return tags
+
+    def weights(self, support_tags: Tensor, word_lengths: Ints, ways: int) -> Tensor:
+        """For focal loss. Counted in words: in characters, a class with no example would outweigh all others."""
+        return class_weights(support_tags, self.classes(ways))
 
     def word_scores(self, log_p: Tensor, word_lengths: Ints) -> Tensor:
         return log_p
@@ -35,6 +40,9 @@ class Continuation(FirstPiece):
         labels = tags.new_full((int(word_lengths.sum()),), self.classes(ways) - 1)
         labels[starts_of(word_lengths)] = tags
         return labels
+
+    def weights(self, support_tags: Tensor, word_lengths: Ints, ways: int) -> Tensor:
+        return class_weights(self.labels(support_tags, word_lengths, ways), self.classes(ways))
 
     def word_scores(self, log_p: Tensor, word_lengths: Ints) -> Tensor:
         return log_p[starts_of(word_lengths), :-1]

@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from hpc_ner.config import Paper
 from hpc_ner.methods.base import Prediction, Problem, query_lengths
-from hpc_ner.methods.focal import class_weights, focal_loss
+from hpc_ner.methods.focal import focal_loss
 from hpc_ner.methods.heads import TrainedRows, apply_head, prototype_head, xavier_head
 from hpc_ner.methods.labelling import choose_labelling
 from hpc_ner.methods.viterbi import decode_bio
@@ -28,16 +28,15 @@ class PaperMethod:
         scores = self.labelling.word_scores(log_p, np.concatenate([problem.query.word_lengths for problem in problems]))
         return Prediction(decode_bio(scores, query_lengths(problems)))
 
-    def support_labels(self, problem: Problem) -> Tensor:
-        return self.labelling.labels(problem.support_tags, problem.support.word_lengths, len(problem.types))
+    def class_weights(self, problem: Problem) -> Tensor:
+        return self.labelling.weights(problem.support_tags, problem.support.word_lengths, len(problem.types))
 
     def adapt(self, problems: Sequence[Problem]) -> Tensor:
         """[problems, classes, width + 1]. A gradient passes to the trained head unchanged, as first-order MAML asks."""
-        supports = [problem.support.vectors for problem in problems]
-        labels = [self.support_labels(problem) for problem in problems]
-        generators = [torch.Generator(supports[0].device).manual_seed(problem.seed) for problem in problems]
+        labels = [self.labelling.labels(own.support_tags, own.support.word_lengths, len(own.types)) for own in problems]
+        generators = [torch.Generator(labels[0].device).manual_seed(problem.seed) for problem in problems]
         start = torch.stack([self._start(*own) for own in zip(problems, labels, generators, strict=True)])
-        return self._descend(start.detach(), supports, labels, generators) + (start - start.detach())
+        return self._descend(start.detach(), problems, labels, generators) + (start - start.detach())
 
     def _start(self, problem: Problem, labels: Tensor, generator: torch.Generator) -> Tensor:
         support, classes = problem.support.vectors, self.labelling.classes(len(problem.types))
@@ -48,15 +47,16 @@ class PaperMethod:
 
     @torch.enable_grad()
     def _descend(
-        self, start: Tensor, supports: list[Tensor], labels: list[Tensor], generators: list[torch.Generator]
+        self, start: Tensor, problems: Sequence[Problem], labels: list[Tensor], generators: list[torch.Generator]
     ) -> Tensor:
         """AdamW works element by element, so one optimizer over all heads equals one for each."""
         settings = self.settings
         heads = start.clone().requires_grad_()
         optimizer = torch.optim.AdamW([heads], lr=settings.lr, weight_decay=settings.weight_decay)
-        weights = pad_sequence([class_weights(own, start.shape[1])[own] / len(own) for own in labels], batch_first=True)
+        shares = [self.class_weights(problem)[own] / len(own) for problem, own in zip(problems, labels, strict=True)]
+        weights = pad_sequence(shares, batch_first=True)
         padded_labels = pad_sequence(labels, batch_first=True)
-        scaled = [support / (1 - settings.dropout) for support in supports]
+        scaled = [problem.support.vectors / (1 - settings.dropout) for problem in problems]
         dropped = pad_sequence(scaled, batch_first=True)
         for _ in range(settings.steps):
             for slot, support, generator in zip(dropped, scaled, generators, strict=True):
