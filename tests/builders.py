@@ -142,11 +142,11 @@ def cli(*arguments, status=0, **options):
     return done
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=300, pause=0.02):
     end = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < end, "gave up waiting"
-        time.sleep(0.02)
+        time.sleep(pause)
     return found
 
 

@@ -70,11 +70,17 @@ def test_unlabelled_file_is_refused(corpora):
         CLEAN.replace("B-PER", "I-PER"),
         CLEAN.replace("I-PER", "E-PER").replace("B-LOC", "S-LOC"),
         CLEAN.replace("B-PER", "b-PER"),
+        CLEAN.replace('"', '"' * 4),
         "".join(f"{at}\t{line}\n" if line else "\n" for at, line in enumerate(CLEAN.splitlines())),
     ],
 )
 def test_column_files_as_people_save_them(tmp_path, content):
     assert read(tmp_path, content) == EXPECTED
+
+
+def test_numbered_tags_may_be_floats_or_text(tmp_path):
+    line = '{"tokens": ["a", "b"], "ner_tags": [1.0, "0"]}'
+    assert read(tmp_path, line, "c.jsonl", labels=["O", "B-X"]) == [Sentence(("a", "b"), ("B-X", "O"))]
 
 
 def test_gzip_jsonl_and_parquet_agree(tmp_path):

@@ -9,6 +9,7 @@ from seqeval.metrics import f1_score
 
 from hpc_ner.data.tags import bio_names
 from hpc_ner.methods.focal import class_weights, focal_loss
+from hpc_ner.methods.ridge import solve_ridge
 from hpc_ner.methods.viterbi import decode_bio, decode_io
 from hpc_ner.report.metrics import count_entities, macro_f1, micro_f1
 
@@ -53,6 +54,13 @@ def test_io_decoding_smooths_types_and_opens_each_sentence_with_b():
 def test_scores_that_are_not_finite_fail():
     with pytest.raises(FloatingPointError):
         decode_bio(torch.full((2, 3), torch.nan), np.array([2]))
+
+
+@pytest.mark.parametrize("words", [3, 12])
+def test_both_forms_of_ridge_reach_the_minimum(words):
+    features, targets = torch.randn(2, words, 7, generator=torch.Generator().manual_seed(0)).split([5, 2], dim=2)
+    heads = solve_ridge(features, targets, 0.6)
+    assert (features.mT @ (features @ heads - targets) + 0.6 * heads).abs().max() < 1e-4
 
 
 def test_focal_loss_equals_its_formula():

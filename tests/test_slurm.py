@@ -1,11 +1,12 @@
 import os
 import subprocess
+from collections import Counter
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from hpc_ner.cluster.jobs import in_flight, read_jobs
+from hpc_ner.cluster.jobs import in_flight, job_name, read_jobs
 from hpc_ner.run import Run
 from tests.builders import cli, outcome, read_csv, wait_for
 
@@ -27,7 +28,7 @@ def test_an_array_and_its_reducer_write_the_report_after_grid_has_returned(study
     cli(*arguments)
     assert read_jobs(run) == jobs
 
-    wait_for(lambda: not in_flight(run))
+    wait_for(lambda: not in_flight(run), pause=0.3)
     local, _ = study.complete("grid.protocols=[none,seen]", f"output={study.folder / 'local'}")
     assert outcome(run.root) == outcome(local.root)
 
@@ -60,12 +61,40 @@ def test_two_ranks_under_zero_resume_exactly_after_a_kill(study):
     (task,) = run.read_plan().tasks
     wait_for((run.training(task) / "checkpoint.json").exists)
     subprocess.run(["scancel", "--signal=KILL", read_jobs(run).tasks[task.id].id], check=True)
-    wait_for(lambda: not in_flight(run))
+    wait_for(lambda: not in_flight(run), pause=0.3)
     assert not run.weights(task).exists()
     cli("grid", study.config, *settings, "--wait")
     assert study.status()[0]["resumed_from"] > 0
     cli("grid", study.config, *settings, "--wait", f"output={study.folder / 'calm'}")
     assert outcome(run.root) == outcome(study.folder / "calm")
+
+
+def test_the_time_limits_warning_requeues_the_task_and_it_resumes(study):
+    settings = ["grid.protocols=[seen]", "train.max_episodes=300", "train.validate_every=300"]
+    cli("grid", study.config, "sites/sandbox", *settings, "train.checkpoint_every_s=0.3")
+    run = Run.open(study.output)
+    (task,) = run.read_plan().tasks
+    wait_for((run.training(task) / "checkpoint.json").exists)
+    subprocess.run(["scancel", "--signal=USR2", read_jobs(run).tasks[task.id].id], check=True)
+    wait_for(lambda: not in_flight(run), pause=0.3)
+    (status,) = study.status()
+    assert (status["state"], status["restarts"], status["resumed_from"] > 0) == ("done", 1, True)
+    assert {row["episodes"] for row in read_csv(run.report / "summary.csv")} == {"4"}
+
+
+def test_more_tasks_than_an_array_may_hold_are_split(study):
+    subprocess.run(["scontrol", "update", "PartitionName=a100", "State=DOWN"], check=True)  # queue, but never start
+    try:
+        cli("grid", study.config, "sites/sandbox", "grid.protocols=[seen]", f"grid.seeds={list(range(13))}")
+        run = Run.open(study.output)
+        jobs = read_jobs(run)
+        arrays = Counter(job.id.partition("_")[0] for job in jobs.tasks.values())
+        assert list(arrays.values()) == [11, 2]
+        assert all(f"afterany:{array}" in shown(jobs.reducer) for array in arrays)
+        assert {task["state"] for task in study.status()} == {"queued"}
+    finally:
+        subprocess.run(["scancel", f"--name={job_name(Run.open(study.output))}"], check=True)
+        subprocess.run(["scontrol", "update", "PartitionName=a100", "State=UP"], check=True)
 
 
 def test_a_wrong_partition_is_bad_input(study):

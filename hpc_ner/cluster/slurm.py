@@ -148,4 +148,7 @@ def _submitting() -> Iterator[None]:
             yield
     except FailedJobError as error:
         reason = " ".join(str(error).split())
-        raise InputError(f"Slurm refused the job: {reason}. Check the keys under cluster.") from error
+        raise InputError(
+            f"Slurm refused a job: {reason}. Check the keys under cluster (the reducer has no GPU, and may need "
+            "cluster.merge_partition). Running grid again submits only what is not queued yet."
+        ) from error

@@ -128,8 +128,14 @@ def _column_rows(lines: Iterator[tuple[int, str]], tag_column: int | None) -> It
             raise _LineError(number, "the word is empty. Correct or remove the line.")
         if not words:
             start = number
-        words.append(fields[word_at])
+        words.append(_unquoted(fields[word_at]))
         tags.append(tag)
+
+
+def _unquoted(word: str) -> str:
+    """A spreadsheet saves the word `"` as four of them."""
+    is_quoted = '""' in word and re.fullmatch(r'"([^"]|"")+"', word)
+    return word[1:-1].replace('""', '"') if is_quoted else word
 
 
 def _is_comment(line: str) -> bool:
@@ -190,6 +196,8 @@ def _record_rows(records: Iterable[tuple[int, Any]], labels: Sequence[str] | Non
 
 
 def _record_tag(number: int, tag: object, labels: Sequence[str] | None) -> str:
+    if (isinstance(tag, float) and tag.is_integer()) or (isinstance(tag, str) and re.fullmatch("[0-9]{1,9}", tag)):
+        tag = int(tag)
     if type(tag) is int:
         if labels is None:
             raise _LineError(number, "tags are numbers. Name them in the dataset's labels, as in [O, B-PER, I-PER].")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Self
@@ -99,6 +99,7 @@ class EpisodeFile:
         self.words = Ragged(self._file, "sentences/words")
         self.tags = Ragged(self._file, "sentences/tags")
         self.fields = {name: Ragged(self._file, f"episodes/{name}") for name in _EPISODE_FIELDS}
+        self.sentence = lru_cache(maxsize=20_000)(self._read_sentence)
 
     def __enter__(self) -> Self:
         return self
@@ -127,7 +128,7 @@ class EpisodeFile:
         """For each sentence, how many words are tagged O."""
         return np.add.reduceat(self.tags.values[:] == 0, self.tags.offsets[:-1])
 
-    def sentence(self, number: int) -> Sentence:
+    def _read_sentence(self, number: int) -> Sentence:
         words = tuple(self.vocabulary[word] for word in self.words[number])
         return Sentence(words, tuple(self.tag_names[tag] for tag in self.tags[number]))
 

@@ -89,13 +89,18 @@ def _drop_checkpoints(folder: Path, but: str = "") -> None:
 
 
 def save_weights(path: Path, encoder: Encoder, rows: TrainedRows | None, state: TrainState) -> None:
-    """End a training: keep the weights to test and the learning curve, and drop the optimizer's state."""
+    """End a training with the weights to test, and its learning curve."""
     write_json(path.with_name("history.json"), {"validations": state.validations})
     tensors = snapshot(encoder) | ({"rows": snapshot(rows)["weight"]} if rows else {})
     with writing(path) as aside:
         save_file(tensors, aside, {"hpc_ner_format": str(FORMAT_VERSION), "types": json.dumps(rows and rows.types)})
-    path.with_name(_POINTER).unlink(missing_ok=True)
-    _drop_checkpoints(path.parent)
+
+
+def drop_training_state(folder: Path) -> None:
+    """Once the weights are saved: the optimizer's state, and whatever a kill left half written."""
+    for path in (folder / _POINTER, *folder.glob(".*.tmp")):
+        path.unlink(missing_ok=True)
+    _drop_checkpoints(folder)
 
 
 def load_weights(path: Path, encoder: Encoder) -> TrainedRows | None:

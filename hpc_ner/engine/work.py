@@ -11,7 +11,7 @@ import transformers
 
 from hpc_ner import __version__
 from hpc_ner.config import Config
-from hpc_ner.engine.checkpoints import load_weights
+from hpc_ner.engine.checkpoints import drop_training_state, load_weights
 from hpc_ner.engine.evaluate import evaluate, split_blocks
 from hpc_ner.engine.hardware import Hardware, choose_hardware
 from hpc_ner.engine.progress import Reporter, log_to_stderr
@@ -40,6 +40,8 @@ def _do_share(run: Run, config: Config, task: Task, ranks: Ranks) -> None:
         gc.collect()  # the engine's cycles hold the optimizer's memory
     else:
         reporter.update(resumed_from=run.read_progress(task).train_episode)
+    if ranks.is_first:
+        drop_training_state(run.training(task))
     _evaluate(run, config, task, hardware, ranks)
 
 

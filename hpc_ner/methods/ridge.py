@@ -33,16 +33,24 @@ class RidgeMethod:
         scalers = [_Scaler(problem.support.vectors) for problem in problems]
         supports = [scale(problem.support.vectors) for scale, problem in zip(scalers, problems, strict=True)]
         targets = [functional.one_hot((problem.support_tags + 1) // 2, classes).float() for problem in problems]
-        slack = [self.settings.penalty / _word_weights(target) for target in targets]
-
-        # The dual, as supports have fewer words than dimensions. A constant feature gives the intercept.
-        features = pad_sequence([functional.pad(support, (0, 1), value=1.0) for support in supports], batch_first=True)
-        gram = features @ features.mT
-        gram.diagonal(dim1=1, dim2=2).add_(pad_sequence(slack, batch_first=True, padding_value=1.0))
-        factor = torch.linalg.cholesky_ex(gram).L
-        heads = torch.cholesky_solve(pad_sequence(targets, batch_first=True), factor).mT @ features
+        # Rows scaled by the root of their weight make it plain ridge. A constant feature gives the intercept.
+        roots = [_word_weights(target).sqrt()[:, None] for target in targets]
+        features, wanted = (
+            pad_sequence([rows * root for rows, root in zip(side, roots, strict=True)], batch_first=True)
+            for side in ([functional.pad(support, (0, 1), value=1.0) for support in supports], targets)
+        )
+        heads = solve_ridge(features, wanted, self.settings.penalty).mT
         queries = (scale(problem.query.vectors) for scale, problem in zip(scalers, problems, strict=True))
         return torch.cat([apply_head(head, query) for query, head in zip(queries, heads, strict=True)])
+
+
+def solve_ridge(features: Tensor, targets: Tensor, penalty: float) -> Tensor:
+    """[problems, width, classes], through the smaller of the two equivalent systems. Rows of zeros change nothing."""
+    is_dual = features.shape[1] <= features.shape[2]
+    gram = features @ features.mT if is_dual else features.mT @ features
+    gram.diagonal(dim1=1, dim2=2).add_(penalty)
+    solved = torch.cholesky_solve(targets if is_dual else features.mT @ targets, torch.linalg.cholesky(gram))
+    return features.mT @ solved if is_dual else solved
 
 
 class _Scaler:

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from hpc_ner.errors import InputError
 from hpc_ner.report.results import read_results
 from hpc_ner.run import Run
 from hpc_ner.storage import writing
@@ -10,8 +11,10 @@ from hpc_ner.storage import writing
 
 def export_predictions(run: Run, path: Path) -> int:
     """Returns the number of lines: one for each query sentence of each recorded episode."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file. Give the name of the file to write.")
     lines = 0
-    with writing(path) as aside, aside.open("w", encoding="utf-8") as output:
+    with writing(path.resolve()) as aside, aside.open("w", encoding="utf-8") as output:
         for result in read_results(run):
             for record, episode in zip(result.records, result.episodes, strict=True):
                 head = result.cell.columns | {"episode": record.episode}
