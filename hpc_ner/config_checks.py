@@ -13,11 +13,16 @@ MAX_CELLS = 1_000_000
 
 # DeepSpeed accepts a misspelt key in silence, and batch size, optimizer, clipping and precision have keys of ours.
 DEEPSPEED_KEYS = (
-    *("zero_optimization", "zero_force_ds_cpu_optimizer", "communication_data_type", "prescale_gradients"),
+    *("zero_optimization", "communication_data_type", "prescale_gradients"),
     *("gradient_predivide_factor", "steps_per_print", "wall_clock_breakdown", "memory_breakdown", "dump_state"),
     *("comms_logger", "tensorboard", "csv_monitor"),
 )
+ZERO_KEYS = (
+    *("stage", "contiguous_gradients", "overlap_comm", "reduce_scatter", "reduce_bucket_size"),
+    *("allgather_partitions", "allgather_bucket_size", "round_robin_gradients", "use_multi_rank_bucket_allreduce"),
+)
 
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _KIND_NAMES = {int: "a whole number", float: "a number", str: "text", bool: "true or false", NoneType: "null"}
 
 
@@ -25,8 +30,10 @@ def conform(value: Any, kind: Any, key: str = "", limits: Mapping[str, Any] | No
     """`value` in the shape that the schema's type `kind` has, or an error."""
     limits = limits or {}
     options = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
-    if kind is Any or (value is None and NoneType in options):
-        return value
+    if value is None and NoneType in options:
+        return None
+    if kind is Any:
+        return _typed_by_looks(value)
     main = options[0]
     if dataclasses.is_dataclass(main):
         return _conform_section(_mapping(value, key), main, key)
@@ -44,10 +51,20 @@ def conform(value: Any, kind: Any, key: str = "", limits: Mapping[str, Any] | No
     return _conform_scalar(value, options, key, limits)
 
 
+def _typed_by_looks(value: Any) -> Any:
+    """For DeepSpeed's settings, of which the schema knows no types."""
+    if isinstance(value, dict):
+        return {key: _typed_by_looks(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed_by_looks, value))
+    number = _number(str(value))
+    return _TRUTHS.get(str(value).lower(), value) if number is None else number
+
+
 def _split_items(value: Any) -> list[Any]:
     """People type `grid.languages=en,de` and `grid.shots=5` for lists."""
     if isinstance(value, str):
-        return [item.strip() for item in value.split(",")]
+        return [item.strip() for item in value.split(",") if item.strip()]
     return [] if value is None else [value]
 
 
@@ -80,28 +97,32 @@ def _all_keys(kind: Any) -> list[str]:
 
 def _conform_scalar(value: Any, options: tuple[Any, ...], key: str, limits: Mapping[str, Any]) -> Any:
     names = [name for option in options if get_origin(option) is Literal for name in get_args(option)]
-    if value in names or (bool in options and isinstance(value, bool)):
+    if value in names:
         return value
-    if str in options and isinstance(value, bool):
-        raise InputError(f"{key}: YAML reads a bare no, yes, on or off as {value}. Put it in quotes, as in 'no'.")
-    if isinstance(value, str | int | float) and not isinstance(value, bool):
+    if isinstance(value, str | int | float):
+        text = str(value)
         if str in options:
-            return str(value)
-        number = _number(value)
-        if number is not None and (float in options or (int in options and number == int(number))):
+            return text
+        if bool in options and text.lower() in _TRUTHS:
+            return _TRUTHS[text.lower()]
+        number = _number(text)
+        if number is not None and (float in options or (int in options and isinstance(number, int))):
             _check_range(number, key, limits)
-            return float(number) if float in options else int(number)
+            return float(number) if float in options else number
     kinds = [_KIND_NAMES[option] for option in options if option in _KIND_NAMES and option is not NoneType]
     advice = f"Give {' or '.join(kinds + [repr(name) for name in names])}." if kinds else suggest(value, names)
     raise InputError(f"{key} cannot be {value!r}. {advice}")
 
 
-def _number(value: str | float) -> float | None:
+def _number(text: str) -> float | None:
+    """An int wherever the value is whole."""
     try:
-        number = value if isinstance(value, int) else float(value)
-        return number if math.isfinite(number) else None
-    except (ValueError, OverflowError):
+        number = float(text)
+    except ValueError:
         return None
+    if not math.isfinite(number):
+        return None
+    return int(text) if text.isdecimal() else int(number) if number.is_integer() else number
 
 
 def _check_range(number: float, key: str, limits: Mapping[str, Any]) -> None:
@@ -151,10 +172,14 @@ def _check_protocol(config: Config, name: str, protocol: Protocol) -> None:
         raise InputError(f"{key}.val_types belongs to kind unseen. Set {key}.kind=unseen, or remove it.")
     if both := sorted(set(protocol.test_types or ()) & set(protocol.val_types or ())):
         raise InputError(f"{key}.test_types and val_types both hold {', '.join(both)}. Keep each in one.")
-    for setting in protocol.train.deepspeed:
-        if setting not in DEEPSPEED_KEYS:
-            raise InputError(f"train.deepspeed.{setting} cannot be set. {suggest(setting, DEEPSPEED_KEYS)}")
     zero = _mapping(protocol.train.deepspeed.get("zero_optimization", {}), "train.deepspeed.zero_optimization")
+    for section, settings, valid in (
+        ("", protocol.train.deepspeed, DEEPSPEED_KEYS),
+        ("zero_optimization.", zero, ZERO_KEYS),
+    ):
+        for setting in settings:
+            if setting not in valid:
+                raise InputError(f"train.deepspeed.{section}{setting} cannot be set. {suggest(setting, valid)}")
     if zero.get("stage", 0) not in (0, 1, 2):
         raise InputError(f"train.deepspeed.zero_optimization.stage cannot be {zero['stage']!r}. Use 0, 1 or 2.")
 
@@ -169,15 +194,26 @@ def _check_dataset(config: Config, name: str, dataset: Dataset) -> None:
     if dataset.types == "coarse" and dataset.preset != "multiconer2":
         raise InputError(f"{key}.types is coarse, which only the preset multiconer2 has. Remove it.")
     languages = set(config.languages_of(name))
+    is_source = any(config.protocols[protocol].source == name for protocol in config.grid.protocols)
+    if dataset.languages and not languages and not is_source:
+        raise InputError(
+            f"{key}.languages is {dataset.languages}, but grid.languages is {config.grid.languages}, so it would be "
+            "left out. Add one of its languages to the grid, or set its languages to [] to leave it out."
+        )
     for tested in config.datasets:
         for protocol in (config.protocols[protocol] for protocol in config.protocols_of(tested)):
             if protocol.kind != "none" and (protocol.source or tested) == name and config.languages_of(tested):
                 languages.update(protocol.train.languages or config.languages_of(tested))
+    if dataset.languages and (lacking := sorted(languages - set(dataset.languages))):
+        raise InputError(
+            f"{key} would be trained on in '{lacking[0]}', but its languages are {dataset.languages}. "
+            "Name the languages to train on in the protocol's train.languages."
+        )
     for role, pattern in vars(dataset.files).items():
         if pattern is not None and "{lang}" not in pattern and len(languages) > 1:
             raise InputError(
                 f"{key}.files.{role} is one file, but would stand for the languages {', '.join(sorted(languages))}. "
-                f"Put {{lang}} in its path, or name its one language in {key}.languages."
+                f"Put {{lang}} in its path, or name one language in {key}.languages (to train on: train.languages)."
             )
 
 

@@ -1,5 +1,6 @@
 """From files and `key=value` arguments to one checked `Config`."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +36,7 @@ def load_config(arguments: Sequence[str]) -> Config:
         values = conform(OmegaConf.to_container(merged, resolve=True, throw_on_missing=True), Config)
         protocols = {name: {"kind": name} for name in BUILT_IN_PROTOCOLS} | values.get("protocols", {})
         for name, protocol in protocols.items():
-            protocol["train"] = values.get("train", {}) | protocol.get("train", {})
+            protocol["train"] = OmegaConf.merge(values.get("train", {}), protocol.get("train", {}))
             if name in BUILT_IN_PROTOCOLS and protocol.setdefault("kind", name) != name:
                 raise InputError(f"protocols.{name}.kind must be {name}, or tables would mislead. Use another name.")
         config = cast(Config, OmegaConf.to_object(OmegaConf.merge(Config, values | {"protocols": protocols})))
@@ -59,9 +60,18 @@ def _find(name: str) -> Path:
     raise InputError(f"'{name}' is neither a file nor a built-in config. {suggest(name, built_in)}")
 
 
+def _quoted(text: str) -> str:
+    """The schema decides each type. YAML would read Norwegian as false, account 0123 as 83, and 4:00:00 as 14400."""
+    events = list(yaml.parse(text))
+    for event in events:
+        if isinstance(event, yaml.ScalarEvent) and event.value not in ("", "~", "null", "Null", "NULL", "<<"):
+            event.style, event.implicit = '"', (False, True)
+    return str(yaml.emit(events))
+
+
 def _read(path: Path) -> dict[str, Any]:
     try:
-        loaded = OmegaConf.load(path)
+        loaded = OmegaConf.create(_quoted(path.read_text(encoding="utf-8-sig")))
     except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError, OSError) as error:
         raise InputError(f"{path} is not a UTF-8 YAML config: {' '.join(str(error).split())}") from error
     if not isinstance(loaded, DictConfig):
@@ -70,8 +80,9 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _parse(override: str) -> dict[str, Any]:
+    key, _, value = override.partition("=")
     try:
-        return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([override])))
+        return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([f"{key}={_quoted(value)}"])))
     except (yaml.YAMLError, OmegaConfBaseException, ValueError) as error:
         raise InputError(f"Cannot read '{override}': {first_line(error)}. Write key=value or key=[a,b].") from error
 
@@ -81,7 +92,7 @@ def _anchor_paths(config: Config, layers: list[_Layer], default_output: str) -> 
 
     def anchored(path: str, *key: str) -> str:
         folder = next((layer.folder for layer in reversed(layers) if _sets(layer.values, key)), Path.cwd())
-        return str((folder / Path(path).expanduser()).resolve())
+        return str((folder / os.path.expanduser(path)).resolve())  # noqa: PTH111 (Path's raises for ~nobody)
 
     def model_source(source: str, *key: str) -> str:
         if source in MODEL_ALIASES:

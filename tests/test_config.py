@@ -24,7 +24,10 @@ from tests.builders import cli
         ("grid.shots=[1", ["grid.shots=[1"]),
         ("grid.shots.a=1", ["grid.shots"]),
         ("grid.models=[]", ["grid.models"]),
-        ("grid.languages=[no]", ["grid.languages", "quotes"]),
+        ("cluster.timeout_min=4:00:00", ["cluster.timeout_min", "whole number"]),
+        ("augment.enabled=maybe", ["augment.enabled", "true or false"]),
+        ("datasets.toy.languages=[EN]", ["datasets.toy.languages", "left out"]),
+        ("train.deepspeed.zero_optimization.stge=1", ["zero_optimization.stge", "'stage'"]),
         ("episodes.ways=some", ["episodes.ways", "'all'"]),
         ("episodes.test=99999999999", ["episodes.test"]),
         ("train.encoder_lr=nan", ["train.encoder_lr"]),
@@ -67,8 +70,25 @@ def test_file_saved_on_windows_reads_the_same(study):
 
 
 def test_lists_may_be_typed_without_brackets(study):
-    grid = study.load("grid.languages=en,de", "grid.shots=5", "grid.seeds=1, 2").grid
+    grid = study.load("grid.languages=en,de,", "grid.shots=5", "grid.seeds=1, 2").grid
     assert (grid.languages, grid.shots, grid.seeds) == (["en", "de"], [5], [1, 2])
+
+
+def test_the_schema_decides_each_type_and_not_yaml(study):
+    config = study.load("grid.languages=[no]", "cluster.account=0123", "output=2026.10", "episodes.test=1e3")
+    assert (config.grid.languages, config.cluster.account, config.episodes.test) == (["no"], "0123", 1000)
+    assert config.output.endswith("2026.10")
+
+
+def test_a_source_is_trained_on_only_in_its_own_languages(study):
+    source = ["datasets.conll.files.train=x", "datasets.conll.languages=[fr]", "protocols.transfer.source=conll"]
+    with pytest.raises(InputError, match=r"train\.languages"):
+        study.load(*source, "grid.protocols=[transfer]")
+
+
+def test_deepspeed_settings_merge_in_depth(study):
+    config = study.load("train.deepspeed.zero_optimization.stage=2", "protocols.p.train.deepspeed.dump_state=true")
+    assert config.protocols["p"].train.deepspeed == {"zero_optimization": {"stage": 2}, "dump_state": True}
 
 
 def test_paths_follow_the_layer_that_set_them(study, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 import pytest
 
 from hpc_ner.data.store import EpisodeFile
+from hpc_ner.data.tags import Sentence
 from hpc_ner.errors import InputError
 from tests.builders import make_sentences, read_csv, write_conll
 
@@ -16,7 +17,7 @@ def wide(study):
     leaked = make_sentences(5, "entest", EIGHT)
     write_conll(
         study.folder / "other.conll",
-        make_sentences(200, "other") + [s._replace(tags=("O",) * len(s.tags)) for s in leaked],
+        make_sentences(200, "other") + [Sentence(tuple(map(str.lower, s.words)), ("O",) * len(s.tags)) for s in leaked],
     )
     (study.folder / "other.yaml").write_text(
         "datasets: {other: {files: {train: other.conll}, languages: []}}\nprotocols: {transfer: {source: other}}"
@@ -87,6 +88,26 @@ def test_one_training_serves_every_test_language_and_each_seed_has_its_own(study
     ]
     assert len(served) == 4
     assert {("seen", "en", 1), ("from-en", "en", 1), ("from-en", "de", 1)} in served
+
+
+def test_testing_the_training_language_too_keeps_the_training(study):
+    write_conll(study.folder / "en" / "train.conll", make_sentences(120, "entrain") + make_sentences(9, "entest"))
+    plans = [
+        study.prepare("grid.protocols=[seen]", "train.languages=[en]", f"grid.languages={own}")[1]
+        for own in ("de", "de,en")
+    ]
+    assert len({task.id for plan in plans for task in plan.tasks}) == 1
+
+
+def test_rows_on_different_episodes_are_pointed_out(wide, capsys):
+    run, _ = wide.complete("grid.protocols=[none,some]", "protocols.some={kind: none, test_types: [A, B]}")
+    assert "Not all rows of toy en are on the same episodes" in capsys.readouterr().out
+    assert {row["types"] for row in read_csv(run.report / "summary.csv")} == {"A B", " ".join(EIGHT)}
+
+
+def test_a_checkpoint_comes_before_the_time_limit(study):
+    _, plan = study.prepare("grid.protocols=[seen]", "cluster.backend=slurm", "cluster.timeout_min=10")
+    assert plan.tasks[0].training.settings.checkpoint_every_s == 150
 
 
 def test_seeds_change_the_head_and_not_the_episodes(study):

@@ -1,5 +1,6 @@
 """From a config to a prepared run: episodes drawn and tokenized, models staged, every piece of work named."""
 
+import math
 from dataclasses import replace
 
 from omegaconf import OmegaConf
@@ -74,8 +75,10 @@ def _plan_task(config: Config, cell: Cell, model: Model, curriculum: Curriculum)
     lesson, training = lesson_of(config, cell), None
     if lesson:
         protocol, drawn = config.protocols[lesson.protocol], curriculum.lessons[lesson]
+        # A task that meets its time limit before its first checkpoint would start over for ever.
+        longest_s = 15 * config.cluster.timeout_min if config.cluster.backend == "slurm" else math.inf
         training = Training(
-            settings=protocol.train,
+            settings=replace(protocol.train, checkpoint_every_s=min(protocol.train.checkpoint_every_s, longest_s)),
             seed=cell.seed,
             keeps_head=protocol.kind == "seen",
             train=[file.name for file in drawn["train"]],

@@ -8,7 +8,7 @@ from hpc_ner.config import Config, Role
 from hpc_ner.data.presets import CorpusFile, find_file
 from hpc_ner.data.readers import Corpus
 from hpc_ner.data.tags import Sentence
-from hpc_ner.errors import InputError
+from hpc_ner.errors import InputError, NotDownloadedError
 from hpc_ner.storage import digest, keyed_seed
 
 
@@ -29,7 +29,7 @@ class Split:
 
     @property
     def label(self) -> str:
-        types = f", {len(self.types)} of its types" if self.types else ""
+        types = f", only {' '.join(self.types)}" if self.types else ""
         return f"datasets.{self.dataset} ({self.language}, {self.role}{types})"
 
     def fingerprint(self, of_file: Callable[[CorpusFile], str]) -> str:
@@ -50,9 +50,22 @@ def find_split(config: Config, name: str, language: str, role: Role, tests: tupl
     val = None if role == "test" else find_file(name, dataset, language, "val")
     file = val if role == "val" and val else find_file(name, dataset, language, "test" if role == "test" else "train")
     assert file is not None
+    if role != "test":
+        # Whether or not this grid tests it, so that adding the language later does not change the training.
+        tests = (*tests, *_own_test_file(config, name, language))
     share: Literal["all", "tenth", "rest"] = "all" if val or role == "test" else "tenth" if role == "val" else "rest"
     without = () if role == "test" else (*tests, val) if val and role == "train" else tests
     return Split(dataset=name, language=language, role=role, file=file, without=without, share=share)
+
+
+def _own_test_file(config: Config, name: str, language: str) -> list[CorpusFile]:
+    try:
+        file = find_file(name, config.datasets[name], language, "test")
+    except NotDownloadedError:
+        raise
+    except InputError:  # a language that is only trained on needs none
+        return []
+    return [file] if file else []
 
 
 def make_pool(split: Split, seed: int, read: Callable[[CorpusFile], Corpus]) -> Pool:
@@ -60,8 +73,8 @@ def make_pool(split: Split, seed: int, read: Callable[[CorpusFile], Corpus]) -> 
     distinct: dict[tuple[str, ...], Sentence] = {}
     for sentence in corpus.sentences:
         distinct.setdefault(sentence.words, sentence)
-    held_out = {sentence.words for file in split.without for sentence in read(file).sentences}
-    sentences = [sentence for words, sentence in distinct.items() if words not in held_out]
+    held_out = {_caseless(sentence) for file in set(split.without) for sentence in read(file).sentences}
+    sentences = [sentence for sentence in distinct.values() if _caseless(sentence) not in held_out]
     if not sentences:
         raise InputError(f"{split.label}: every sentence of {split.file.path} is also in a test or val file.")
     counts = {
@@ -77,6 +90,11 @@ def make_pool(split: Split, seed: int, read: Callable[[CorpusFile], Corpus]) -> 
     if split.types is not None:
         sentences = _narrow(sentences, set(split.types), split.other_types)
     return Pool(sentences, counts | {"in the pool": len(sentences)})
+
+
+def _caseless(sentence: Sentence) -> str:
+    """MultiCoNER is lower-cased, and shares Wikipedia's sentences with corpora that are not."""
+    return "".join(sentence.words).casefold()
 
 
 def _narrow(sentences: list[Sentence], types: set[str], other_types: Literal["drop", "relabel"]) -> list[Sentence]:

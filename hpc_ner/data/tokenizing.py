@@ -52,6 +52,12 @@ def _description_path(run: Run, staged: Staged) -> Path:
     return run.model(staged.id) / f"hpc_ner-{TOKENIZING_VERSION}.json"
 
 
+def position_limit(config: Any) -> int:
+    """Models with relative positions state no limit, or -1."""
+    limit: int = getattr(config, "max_position_embeddings", -1)
+    return limit if limit > 0 else sys.maxsize
+
+
 def _family(config: Any, source: str) -> Literal["subword", "character", "seq2seq"]:
     if config.model_type == "canine":
         return "character"
@@ -117,7 +123,7 @@ class Speller:
         twice = self.tokenizer("a a", add_special_tokens=False)["input_ids"]
         # RoBERTa's positions start at 2, and CANINE needs room for its padding.
         spare = 32 if self.family == "character" else 2
-        positions = getattr(self.config, "max_position_embeddings", sys.maxsize) - spare
+        positions = position_limit(self.config) - spare
         longest = min(MAX_INPUT_PIECES[self.family], self.tokenizer.model_max_length, positions)
         backend: Any = getattr(self.tokenizer, "backend_tokenizer", None)
         return Model(

@@ -12,6 +12,7 @@ from torch.nn import functional
 from transformers import AttentionInterface
 
 from hpc_ner.data.ragged import Ints, lengths_of, ranges, starts_of
+from hpc_ner.data.tokenizing import position_limit
 
 PACKED_ATTENTION = "hpc_ner_packed"
 PACKABLE = {"bert", "distilbert", "electra", "camembert", "roberta", "xlm-roberta"}
@@ -112,7 +113,7 @@ AttentionInterface.register(PACKED_ATTENTION, _packed_attention)
 def padded_widths(inputs: Sequence[Ints], config: Any) -> Ints:
     """An input's padding follows from its own length, never from its neighbours'."""
     widths = -(-lengths_of(inputs) // _PADDING_STEP) * _PADDING_STEP
-    return np.minimum(widths, getattr(config, "max_position_embeddings", widths))
+    return np.minimum(widths, position_limit(config))
 
 
 def padded_batches(

@@ -1,6 +1,7 @@
 """The reducer: records to `summary.csv`, `episodes.csv` and a table. It works at any time and hides no hole."""
 
 import csv
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -67,6 +68,9 @@ def _show(summaries: list[Row], configs: list[Config]) -> None:
     console.say("Macro F1, mean over episodes ± half its 95% interval, which holds for these test files and weights.")
     if any(config.protocols[name].kind == "seen" for config in configs for name in config.grid.protocols):
         console.say("Under seen, the encoder was trained on the test's types: not few-shot in the strict sense.")
+    tests = Counter(name[:2] for name in {(row["dataset"], row["language"], row["episodes_id"]) for row in summaries})
+    if mixed := [" ".join(name) for name, count in sorted(tests.items()) if count > 1]:
+        console.say(f"Not all rows of {', '.join(mixed)} are on the same episodes: compare those with one episodes_id.")
     if any(row.get("support_shortfall") or row.get("query_shortfall") for row in summaries):
         console.say("Some episodes have fewer sentences than asked for; see the shortfall columns.")
     if any(row.get("unaligned_entities") for row in summaries):

@@ -32,7 +32,16 @@ SUMMARY_COLUMNS = (
     *CELL_COLUMNS,
     *("episodes", "f1", "f1_std", "f1_ci_low", "f1_ci_high", "micro_f1", "episode_accuracy", "meta_accuracy"),
     *("pooled_f1", "sentence_accuracy", "all_o_accuracy", "planned_episodes", "ways", "distinct_query_sentences"),
-    *("f1_penalised", "unaligned_entities", "support_shortfall", "query_shortfall", "precision", "cell_id"),
+    *(
+        "f1_penalised",
+        "unaligned_entities",
+        "support_shortfall",
+        "query_shortfall",
+        "precision",
+        "types",
+        "episodes_id",
+        "cell_id",
+    ),
 )
 _MEANS = [column for column in SUMMARY_COLUMNS if column in EPISODE_COLUMNS and column not in CELL_COLUMNS]
 
@@ -72,6 +81,8 @@ def summary_row(result: CellResult, rows: list[Row]) -> Row:
     summary = result.cell.columns | {
         "episodes": len(rows),
         "planned_episodes": result.planned,
+        "types": " ".join(result.file.types),
+        "episodes_id": result.file.identity,
         "cell_id": result.cell.id,
     }
     if not rows:
