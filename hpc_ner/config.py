@@ -158,7 +158,7 @@ class Cluster:
     account: str | None = None
     gpus_per_task: int = setting(1, 0, 64)
     cpus_per_task: int = setting(4, 1)
-    mem_gb: int | None = setting(32, 1)
+    mem_gb: int | None = setting(16, 1)
     timeout_min: int = setting(240, 1)
 
 

@@ -19,11 +19,12 @@ def shown(job):
 
 def test_an_array_and_its_reducer_write_the_report_after_grid_has_returned(study):
     arguments = ["grid", study.config, "sites/sandbox", "grid.protocols=[none,seen]"]
-    cli(*arguments, env=os.environ | {"SBATCH_PARTITION": "urgent"})
+    cli(*arguments, env=os.environ | {"SBATCH_PARTITION": "urgent", "SBATCH_ACCOUNT": "ours"})
     run = Run.open(study.output)
     jobs = read_jobs(run)
     assert {job.id.partition("_")[2] for job in jobs.tasks.values()} == {"0", "1"}
     assert all("Partition=a100" in shown(job.id) for job in jobs.tasks.values())
+    assert "Account=ours" in shown(jobs.reducer)
     assert "Dependency=afterany:" in shown(jobs.reducer)
     cli(*arguments)
     assert read_jobs(run) == jobs
@@ -34,7 +35,7 @@ def test_an_array_and_its_reducer_write_the_report_after_grid_has_returned(study
 
 
 def test_a_failed_task_gives_its_reason_a_report_with_holes_and_a_second_chance(study):
-    done = cli("grid", study.config, "sites/sandbox", "device=auto", "--wait", status=1)
+    done = cli("grid", study.config, "cluster.backend=slurm", "device=auto", "--wait", status=1)
     assert "was given a GPU" in done.stderr
     assert {row["episodes"] for row in read_csv(study.output / "report" / "summary.csv")} == {"0"}
     cli("grid", study.config, "sites/sandbox", "--wait")

@@ -64,7 +64,7 @@ def submit(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
     fresh = [task for task in tasks if task.id not in live or live[task.id].work != work[task.id]]
     if len(fresh) < len(tasks):
         console.say(f"{len(tasks) - len(fresh)} of {len(tasks)} tasks are already queued or running.")
-    with _submitting():
+    with _submitting(cluster):
         size = _max_array_size() if len(fresh) > 1 else 1
         for start in range(0, len(fresh), size):
             array = fresh[start : start + size]
@@ -118,7 +118,6 @@ def _task_resources(cluster: Cluster) -> dict[str, Any]:
         # Slurm's warning can come a minute early, which must not be at once for a short job.
         "signal_delay_s": min(90, 5 * cluster.timeout_min),
         "srun_args": [f"--cpus-per-task={cluster.cpus_per_task}"],
-        "setup": [f"export OMP_NUM_THREADS=${{OMP_NUM_THREADS:-{cluster.cpus_per_task}}}"],
     }
 
 
@@ -139,9 +138,12 @@ def _executor(run: Run, cluster: Cluster, after: Sequence[str], **resources: Any
 
 
 @contextmanager
-def _submitting() -> Iterator[None]:
-    """Keeps out SBATCH_* variables, which would beat the config, and those of a job that this runs inside."""
-    kept = {name: os.environ[name] for name in ("SLURM_CONF", "SLURM_CONF_SERVER") if name in os.environ}
+def _submitting(cluster: Cluster) -> Iterator[None]:
+    """Keeps out SBATCH_* variables that would beat the config, and those of a job that this runs inside."""
+    harmless = ["SLURM_CONF", "SLURM_CONF_SERVER", "SBATCH_QOS", "SBATCH_RESERVATION", "SBATCH_WCKEY"]
+    harmless += [] if cluster.account else ["SBATCH_ACCOUNT"]
+    harmless += [] if cluster.partition or cluster.merge_partition else ["SBATCH_PARTITION"]
+    kept = {name: os.environ[name] for name in harmless if name in os.environ}
     try:
         with submitit.helpers.clean_env():
             os.environ.update(kept)

@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import os
+import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -56,10 +57,13 @@ class Ranks:
 
 def run_on_ranks(count: int, work: Callable[[Ranks], None]) -> None:
     """If one rank fails, the others are ended and its error is raised."""
+    # Not every site confines a job to the cores that it asked for.
+    cores = min(torch.get_num_threads(), int(os.environ.get("SLURM_CPUS_PER_TASK", sys.maxsize)))
+    threads = max(1, cores // count)
     if count == 1:
+        torch.set_num_threads(threads)
         work(Ranks())
         return
-    threads = max(1, torch.get_num_threads() // count)
     with tempfile.TemporaryDirectory() as folder:
         try:
             spawn(_rank_main, (count, str(Path(folder, "meeting")), threads, work), count)

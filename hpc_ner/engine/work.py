@@ -34,7 +34,14 @@ def _do_share(run: Run, config: Config, task: Task, ranks: Ranks) -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     hardware, reporter = choose_hardware(run, config, ranks), Reporter(run, task, silent=not ranks.is_first)
-    log.info("%s on %d x %s in %s", task.name, ranks.count, hardware.name, hardware.precision)
+    log.info(
+        "%s on %d x %s in %s, threads: %d",
+        task.name,
+        ranks.count,
+        hardware.name,
+        hardware.precision,
+        torch.get_num_threads(),
+    )
     if task.training and not run.weights(task).exists():
         train(run, task, config.methods, hardware, ranks, reporter)
         gc.collect()  # the engine's cycles hold the optimizer's memory
