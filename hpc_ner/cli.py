@@ -141,6 +141,7 @@ def export(
 
 
 def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # or the Hub client calls home even to read its cache
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not console.out.is_terminal:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

@@ -1,3 +1,4 @@
+import fcntl
 from collections import Counter
 
 import pytest
@@ -72,12 +73,14 @@ def test_impossible_episodes_are_refused(pool, ways, told):
         Sampler(pool, Episodes(ways=ways), "pool").draw(0, 1)
 
 
-def test_stored_episodes_read_back_whole(tmp_path):
+def test_stored_episodes_read_back_whole_with_no_lock(tmp_path):
     odd = [Sentence((f"nul\0{at}", "東京", ""), ("O", "B-Ä/ö", "O")) for at in range(9)]
     sampler = Sampler(POOL + odd, Episodes(), "")
     draws = [sampler.draw(index, 3) for index in range(4)]
     write_episodes(tmp_path / "e.h5", draws, sampler.types, "identity", {})
-    with EpisodeFile(tmp_path / "e.h5") as file:
+    locker = (tmp_path / "e.h5").open("rb")
+    fcntl.flock(locker, fcntl.LOCK_EX)  # as on a cluster file system that grants no lock
+    with locker, EpisodeFile(tmp_path / "e.h5") as file:
         for index, draw in enumerate(draws):
             episode = file.episode(index)
             assert list(map(file.sentence, episode.query)) == draw.query

@@ -14,6 +14,7 @@ from hpc_ner.errors import InputError
 from hpc_ner.report.merge import merge
 from hpc_ner.run import CELL_COLUMNS, Run
 from tests.builders import cli, command, make_sentences, outcome, read_csv, read_jsonl, wait_for, write_conll
+from tests.published import serve_hub
 
 
 def record_files(root):
@@ -118,7 +119,7 @@ def test_a_task_killed_in_training_and_in_evaluation_ends_as_if_undisturbed(stud
     assert outcome(run.root) == outcome(calm.root)
 
 
-def test_a_task_needs_neither_the_corpus_nor_the_model_folder_nor_a_tokenizer(study, tiny_models):
+def test_a_task_needs_no_network_corpus_model_folder_or_tokenizer(study, tiny_models):
     model = shutil.copytree(tiny_models("bert"), study.folder / "model")
     run, _ = study.prepare(f"models.tiny={model}")
     for gone in (model, study.folder / "en"):
@@ -126,7 +127,9 @@ def test_a_task_needs_neither_the_corpus_nor_the_model_folder_nor_a_tokenizer(st
     moved = run.root.rename(study.folder / "moved")
     for path in moved.glob("models/*/tokenizer*"):
         path.unlink()
-    cli("task", moved, 0)
+    with serve_hub(study.folder) as (address, asked):
+        cli("task", moved, 0, env=os.environ | {"HF_ENDPOINT": address, "HF_HUB_DISABLE_TELEMETRY": "0"})
+    assert not asked
     assert "Incomplete" not in cli("merge", moved).stdout
 
 

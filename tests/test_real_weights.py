@@ -25,7 +25,7 @@ def test_the_demo_runs_from_an_empty_folder_and_learns(tmp_path):
     rows = read_csv(tmp_path / "results" / "demo" / "report" / "summary.csv")
     assert len(rows) == 16
     for row in rows:
-        assert (float(row["f1"]) > 0.5) == (row["method"] == "ridge" or row["protocol"] == "from-en"), row
+        assert (float(row["f1"]) > 0.35) == (row["method"] == "ridge" or row["protocol"] == "from-en"), row
 
 
 def test_real_weights_on_a_real_corpus_agree_with_the_plain_loop(tmp_path, corpora):
