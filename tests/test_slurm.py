@@ -1,3 +1,4 @@
+import getpass
 import os
 import subprocess
 from collections import Counter
@@ -19,6 +20,8 @@ def shown(job):
 
 def test_an_array_and_its_reducer_write_the_report_after_grid_has_returned(study):
     arguments = ["grid", study.config, "sites/sandbox", "grid.protocols=[none,seen]"]
+    for entry in (["account", "ours"], ["user", getpass.getuser(), "account=ours"]):
+        subprocess.run(["sacctmgr", "--immediate", "add", *entry], check=True)
     cli(*arguments, env=os.environ | {"SBATCH_PARTITION": "urgent", "SBATCH_ACCOUNT": "ours"})
     run = Run.open(study.output)
     jobs = read_jobs(run)
