@@ -106,6 +106,13 @@ def test_markers_leave_the_tables_of_mt5_whole_and_untied(tiny_models):
     assert torch.equal(model.network.decoder.embed_tokens.weight, stored["shared.weight"])
 
 
+def test_sentinels_beyond_the_embedding_do_no_harm(tmp_path):
+    folder = save_tiny_t5("mt5", tmp_path / "mt5")
+    (folder / "tokenizer_config.json").write_text('{"extra_ids": 100}')
+    model, spell = load_tiny(folder)
+    assert spell(["<extra_id_0>"]).pieces.max() < model.vocabulary
+
+
 def test_an_episode_leaves_no_trace(tmp_path):
     model, spell = load_tiny(save_tiny_t5("t5", tmp_path / "t5", dropout=0.1))
 

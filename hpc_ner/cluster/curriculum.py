@@ -92,7 +92,8 @@ def _hold_out_types(
         sources = lessons[test.lesson]["train"] if test.lesson and protocol.kind == "unseen" else [split]
         types = published_types(config.datasets[test.dataset])
         types = types or {kind for source in sources for kind in drawer.types_in(source.file)}
-        types |= set(protocol.test_types or ()) & drawer.types_in(split.file) if protocol.test_types else set()
+        if protocol.test_types:
+            types |= drawer.types_in(split.file).intersection(protocol.test_types)
         known[test.protocol] |= types
         divided = divide_types(test.protocol, protocol, test.dataset, types, config.episodes.seed)
         tests[test] = replace(split, types=divided["test"], other_types=protocol.other_types)

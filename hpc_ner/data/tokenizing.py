@@ -83,9 +83,11 @@ class Speller:
             raise InputError(f"grid.models: transformers cannot load {source}: {first_line(error)}") from error
         self.family = _family(self.config, source)
         special = set(self.tokenizer.all_special_ids)
+        # Special tokens may lie beyond the embedding, as T5's sentinels can: no word ever becomes one.
+        last_ordinary = next((piece for piece in reversed(range(len(self.tokenizer))) if piece not in special), 0)
         if self.family == "character":
             self._unknown: int = ord("\N{REPLACEMENT CHARACTER}")
-        elif len(self.tokenizer) <= len(special) + 1 or len(self.tokenizer) > self.config.vocab_size:
+        elif len(self.tokenizer) <= len(special) + 1 or last_ordinary >= self.config.vocab_size:
             raise InputError(f"grid.models: {source} lacks its own tokenizer. Save the tokenizer beside the weights.")
         else:
             self._unknown = self.tokenizer.unk_token_id or 0
