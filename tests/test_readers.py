@@ -101,7 +101,7 @@ def test_gzip_jsonl_and_parquet_agree(tmp_path):
         ("c.conll", "EU B-NP B-ORG\nsays B-VP O\n", "tag_column"),
         ("c.conll", "Zürich\tB-LOC\n".encode("latin-1"), "UTF-8"),
         ("c.conll", "\n\n", "no sentences"),
-        ("c.conll.gz", gzip.compress(CLEAN.encode())[:-9], "Cannot read"),
+        ("c.conll.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "Cannot read"),
         ("c.parquet", "not parquet", "Cannot read"),
         ("c.jsonl", '{"tokens": ["a"], "ner_tags": [0]}', "labels"),
         ("c.jsonl", '{"tokens": ["a"], "ner_tags": []}', "1 tokens but 0 tags"),
