@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoModel, AutoTokenizer
 
-from hpc_ner.config import Methods, Paper, Ridge
+from hpc_ner.config import Paper
 from hpc_ner.data.store import EpisodeFile
 from hpc_ner.data.tags import Sentence
 from hpc_ner.report.results import read_results
@@ -34,25 +34,20 @@ class PlainEncoder:
         dtype = torch.bfloat16 if precision == "bf16" else torch.float32
         self.model = AutoModel.from_pretrained(folder, dtype=dtype).to(device).eval()
 
-    def __call__(self, sentences: list[Sentence], batch: int, depths: list[float]) -> tuple[Tensor, Tensor]:
-        """For each word: its first piece at the last layer, and the mean of its pieces at `depths`."""
-        firsts, means = [], []
+    def __call__(self, sentences: list[Sentence], batch: int) -> Tensor:
+        """Each word's first piece at the last layer."""
+        firsts = []
         for start in range(0, len(sentences), batch):
             texts = [
                 [word if self.tokenizer.tokenize(word) else self.tokenizer.unk_token for word in sentence.words]
                 for sentence in sentences[start : start + batch]
             ]
             inputs = self.tokenizer(texts, is_split_into_words=True, padding=True, return_tensors="pt")
-            output = self.model(**inputs.to(self.model.device), output_hidden_states=bool(depths))
-            layers = [output.hidden_states[round(depth * (len(output.hidden_states) - 1))] for depth in depths]
+            states = self.model(**inputs.to(self.model.device)).last_hidden_state
             for row, text in enumerate(texts):
-                word_of = torch.tensor([-1 if word is None else word for word in inputs.word_ids(row)])
-                belongs = (word_of == torch.arange(len(text))[:, None]).float().to(self.model.device)
-                firsts.append(output.last_hidden_state[row, belongs.argmax(dim=1)].float())
-                if depths:
-                    pieces = torch.cat([layer[row] for layer in layers], dim=1).float()
-                    means.append(belongs @ pieces / belongs.sum(dim=1, keepdim=True))
-        return torch.cat(firsts), torch.cat(means) if depths else torch.empty(0)
+                word_of = inputs.word_ids(row)
+                firsts.append(states[row, [word_of.index(word) for word in range(len(text))]].float())
+        return torch.cat(firsts)
 
 
 def focal(logits: Tensor, labels: Tensor, support_labels: Tensor, gamma: float) -> Tensor:
@@ -79,18 +74,6 @@ def fresh_head(width: int, classes: int, generator: torch.Generator) -> nn.Linea
     return head
 
 
-def ridge_scores(support: Tensor, classes: Tensor, query: Tensor, ways: int, settings: Ridge) -> Tensor:
-    mean, deviation = support.mean(dim=0), support.std(dim=0, correction=0) + 1e-6
-    support, query = (functional.normalize((side - mean) / deviation) for side in (support, query))
-    weights = torch.bincount(classes)[classes] ** -0.5
-    system = support @ support.T + 1 + torch.diag(settings.penalty * weights.mean() / weights)
-    dual = torch.linalg.solve(system, functional.one_hot(classes, ways + 1).float())
-    scores: Tensor = query @ (support.T @ dual) + dual.sum(dim=0)
-    types = scores[:, 1:]
-    scores[:, 1:] = types - types.amax(dim=1, keepdim=True) + types.sum(dim=1, keepdim=True) + settings.entity_bias
-    return scores
-
-
 def best_path(scores: Any, transitions: Any) -> list[int]:
     """A sentence opens as if after class 0."""
     best, pointers = scores[0] + transitions[0], []
@@ -110,38 +93,18 @@ def decode(scores: Tensor, query: list[Sentence], names: list[str], transitions:
 
 
 def run_episode(
-    encoder: PlainEncoder,
-    support: list[Sentence],
-    query: list[Sentence],
-    types: list[str],
-    methods: list[str],
-    settings: Methods,
-    seed: int,
-) -> dict[str, list[list[str]]]:
-    depths = settings.ridge.layers if "ridge" in methods else []
+    encoder: PlainEncoder, support: list[Sentence], query: list[Sentence], types: list[str], settings: Paper, seed: int
+) -> list[list[str]]:
     with torch.no_grad():
-        support_firsts, support_means = encoder(support, SUPPORT_BATCH, depths)
-        query_firsts, query_means = encoder(query, QUERY_BATCH, depths)
+        support_vectors, query_vectors = encoder(support, SUPPORT_BATCH), encoder(query, QUERY_BATCH)
     names = ["O", *(f"{prefix}-{name}" for name in types for prefix in "BI")]
-    device = support_firsts.device
+    device = support_vectors.device
     labels = torch.tensor([names.index(tag) for sentence in support for tag in sentence.tags], device=device)
-    predictions = {}
-    if "paper" in methods:
-        generator = torch.Generator(device).manual_seed(seed)
-        head = fresh_head(support_firsts.shape[1], len(names), generator)
-        adapt_head(head, support_firsts, labels, settings.paper, generator)
-        banned = np.array([[to[0] == "I" and to[2:] != before[2:] for to in names] for before in names])
-        scores = head(query_firsts).log_softmax(dim=1)
-        predictions["paper"] = decode(scores, query, names, np.where(banned, -np.inf, 0))
-    if "ridge" in methods:
-        scores = ridge_scores(support_means, (labels + 1) // 2, query_means, len(types), settings.ridge)
-        switches = np.pad(1 - np.eye(len(types)), (1, 0))
-        paths = decode(scores, query, ["", *types], -settings.ridge.switch_penalty * switches)
-        predictions["ridge"] = [
-            [f"{'I' if at and path[at - 1] == name else 'B'}-{name}" if name else "O" for at, name in enumerate(path)]
-            for path in paths
-        ]
-    return predictions
+    generator = torch.Generator(device).manual_seed(seed)
+    head = fresh_head(support_vectors.shape[1], len(names), generator)
+    adapt_head(head, support_vectors, labels, settings, generator)
+    banned = np.array([[to[0] == "I" and to[2:] != before[2:] for to in names] for before in names])
+    return decode(head(query_vectors).log_softmax(dim=1), query, names, np.where(banned, -np.inf, 0))
 
 
 def evaluate_plainly(run: Run, device: str, precision: str) -> Iterator[dict[str, Any]]:
@@ -161,10 +124,10 @@ def evaluate_plainly(run: Run, device: str, precision: str) -> Iterator[dict[str
                         [file.types[number] for number in episode.types],
                         keyed_seed(seed, "head", index, shots),
                     )
-                    found = run_episode(encoder, support, query, types, list(grid.methods), plan.config.methods, key)
+                    predicted = run_episode(encoder, support, query, types, plan.config.methods.paper, key)
                     for cell in evaluation.cells:
-                        if (cell.shots, cell.seed) == (shots, seed):
-                            gold, predicted = [list(sentence.tags) for sentence in query], found[cell.method]
+                        if (cell.shots, cell.seed, cell.method) == (shots, seed, "paper"):
+                            gold = [list(sentence.tags) for sentence in query]
                             f1 = f1_score(gold, predicted, average="macro", zero_division=0)
                             yield cell.columns | {"episode": index, "f1": float(f1), "predicted": predicted}
 

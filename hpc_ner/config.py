@@ -46,9 +46,13 @@ class Dataset:
     root: str | None = None
     splits: Splits = field(default_factory=Splits)
     files: Files = field(default_factory=Files)
+    episodes: str | None = None
     languages: list[str] | None = None
     labels: list[str] | None = None
-    tag_column: int | None = setting(None, 2)
+    word_column: str | None = None
+    tag_column: str | None = None
+    sentence_column: str | None = None
+    encoding: str = "utf-8"
     types: Literal["fine", "coarse"] = "fine"
 
 
@@ -119,6 +123,7 @@ class Methods:
 
 @dataclass(kw_only=True)
 class Train:
+    objective: Literal["maml", "prototypical", "supervised"] = "maml"
     max_episodes: int = setting(6000, 1, MAX_EPISODES)
     validate_every: int = setting(200, 1)
     patience: int = setting(5, 1)
@@ -137,6 +142,7 @@ class Train:
     val_decoding: Decoding = "free"
     deepspeed: dict[str, Any] = field(default_factory=dict)
     checkpoint_every_s: float = setting(600.0, 0)
+    keep_weights: bool = True
 
 
 @dataclass(kw_only=True)
@@ -156,10 +162,19 @@ class Cluster:
     partition: str | None = None
     merge_partition: str | None = None
     account: str | None = None
+    qos: str | None = None
+    constraint: str | None = None
+    gres: str | None = "gpu:{gpus}"
     gpus_per_task: int = setting(1, 0, 64)
     cpus_per_task: int = setting(4, 1)
     mem_gb: int | None = setting(16, 1)
     timeout_min: int = setting(240, 1)
+    max_jobs: int | None = setting(None, 2)
+    setup: list[str] = setting([])
+    container: str | None = None
+    python: str | None = None
+    sbatch: dict[str, str] = field(default_factory=dict)
+    merge_sbatch: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
+from hpc_ner.cluster.options import check_cluster
 from hpc_ner.config import Config, Dataset, Protocol
 from hpc_ner.errors import InputError, suggest
 
@@ -155,7 +156,7 @@ def check_config(config: Config) -> None:
     for language in config.grid.languages:
         if not any(language in config.languages_of(name) for name in config.datasets):
             raise InputError(f"grid.languages holds '{language}', which no dataset lists. Remove it, or add it to one.")
-    _check_cluster(config)
+    check_cluster(config)
 
 
 def _check_protocol(config: Config, name: str, protocol: Protocol) -> None:
@@ -189,7 +190,7 @@ def _check_dataset(config: Config, name: str, dataset: Dataset) -> None:
     if dataset.preset is None:
         if dataset.root is not None or any(vars(dataset.splits).values()):
             raise InputError(f"{key}: root and splits belong to a preset. Set {key}.preset, or use {key}.files alone.")
-        if dataset.files.test is None and config.languages_of(name):
+        if dataset.files.test is None and dataset.episodes is None and config.languages_of(name):
             raise InputError(f"{key} names no data. Set {key}.files.test or {key}.preset.")
     if dataset.types == "coarse" and dataset.preset != "multiconer2":
         raise InputError(f"{key}.types is coarse, which only the preset multiconer2 has. Remove it.")
@@ -209,22 +210,12 @@ def _check_dataset(config: Config, name: str, dataset: Dataset) -> None:
             f"{key} would be trained on in '{lacking[0]}', but its languages are {dataset.languages}. "
             "Name the languages to train on in the protocol's train.languages."
         )
-    for role, pattern in vars(dataset.files).items():
+    if dataset.episodes is not None and dataset.files.test is not None:
+        raise InputError(f"{key}.episodes and files.test both name the test data. Keep one.")
+    patterns = {f"files.{role}": pattern for role, pattern in vars(dataset.files).items()}
+    for setting, pattern in (patterns | {"episodes": dataset.episodes}).items():
         if pattern is not None and "{lang}" not in pattern and len(languages) > 1:
             raise InputError(
-                f"{key}.files.{role} is one file, but would stand for the languages {', '.join(sorted(languages))}. "
+                f"{key}.{setting} is one file, but would stand for the languages {', '.join(sorted(languages))}. "
                 f"Put {{lang}} in its path, or name one language in {key}.languages (to train on: train.languages)."
             )
-
-
-def _check_cluster(config: Config) -> None:
-    cluster = config.cluster
-    if cluster.backend != "slurm":
-        return
-    for key in ("partition", "merge_partition", "account"):
-        if not (getattr(cluster, key) or "").isprintable():
-            raise InputError(f"cluster.{key} holds a line break or control character. Remove it.")
-    if not config.output.isprintable() or set("%\\'") & set(config.output):
-        raise InputError(f"output is {config.output!r}, but Slurm misreads % \\ ' and line breaks. Choose another.")
-    if config.device == "cuda" and not cluster.gpus_per_task:
-        raise InputError("device is cuda, but cluster.gpus_per_task is 0. Ask for a GPU, or set device=cpu.")

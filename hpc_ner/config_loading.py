@@ -102,8 +102,9 @@ def _anchor_paths(config: Config, layers: list[_Layer], default_output: str) -> 
 
     config.output = anchored(config.output or default_output, "output")
     for name, dataset in config.datasets.items():
-        if dataset.root is not None:
-            dataset.root = anchored(dataset.root, "datasets", name, "root")
+        for key in ("root", "episodes"):
+            if (path := getattr(dataset, key)) is not None:
+                setattr(dataset, key, anchored(path, "datasets", name, key))
         for role, pattern in vars(dataset.files).items():
             if pattern is not None:
                 setattr(dataset.files, role, anchored(pattern, "datasets", name, "files", role))

@@ -8,7 +8,8 @@ from benchmarks.plain_loop import agreement, evaluate_plainly
 from hpc_ner.data.store import Spelt
 from hpc_ner.data.tokenizing import Speller
 from hpc_ner.models import batching
-from hpc_ner.models.encoder import Encoder, View
+from hpc_ner.models.encoder import Encoder
+from hpc_ner.models.views import View
 from hpc_ner.models.windows import cut_windows
 from hpc_ner.run import Model
 from tests.builders import AWKWARD, load_tiny, make_sentences

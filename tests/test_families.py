@@ -10,7 +10,7 @@ import torch
 from hpc_ner.data.tags import to_bio
 from hpc_ner.methods.heads import apply_head, prototype_head
 from hpc_ner.methods.labelling import Continuation, MajorityVote
-from hpc_ner.models.encoder import View
+from hpc_ner.models.views import View
 from hpc_ner.models.windows import cut_windows
 from tests.builders import AWKWARD, load_tiny, make_sentences, outcome, read_csv, read_jsonl
 

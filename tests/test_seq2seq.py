@@ -118,7 +118,7 @@ def test_an_episode_leaves_no_trace(tmp_path):
 
     def problem(seed):
         sides = [make_sentences(4, f"{seed}{side}") for side in "sq"]
-        support, query = (Words([spell(sentence.words) for sentence in side], torch.empty(0)) for side in sides)
+        support, query = (Words([spell(sentence.words) for sentence in side], [], torch.empty(0)) for side in sides)
         tags = torch.tensor([NAMES.index(tag) for sentence in sides[0] for tag in sentence.tags])
         return Problem(types=list(TYPES), support=support, support_tags=tags, query=query, seed=seed)
 

@@ -40,7 +40,7 @@ def test_training_equals_hand_written_first_order_maml(study, tmp_path):
                 support_tags, query_tags = (
                     torch.tensor([names.index(t) for s in side for t in s.tags]) for side in sides
                 )
-                support, query = (encoder(side, 32, [])[0] for side in sides)
+                support, query = (encoder(side, 32) for side in sides)
                 adapted = copy.deepcopy(head)
                 adapt_head(adapted, support.detach(), support_tags, plan.config.methods.paper, torch.Generator())
                 adapted.zero_grad()

@@ -12,13 +12,13 @@ from hpc_ner.config import Config
 from hpc_ner.data.drawing import EpisodeDrawer
 from hpc_ner.data.staging import stage_model
 from hpc_ner.data.tokenizing import find_tokenized, tokenize, tokenizing_process
+from hpc_ner.methods.catalog import method_identity
 from hpc_ner.run import Cell, Evaluation, Model, Plan, Run, Task, Training
 from hpc_ner.storage import digest, write_json, writing
 
 # Raise a number whenever a change alters that part's results: stored ones are then computed again.
 ENCODER_VERSION = 1
 TRAINER_VERSION = 1
-METHOD_VERSIONS = {"paper": 1, "seq2seq": 1, "ridge": 1}
 
 
 def prepare(run: Run, config: Config) -> Plan:
@@ -41,7 +41,7 @@ def prepare(run: Run, config: Config) -> Plan:
         if (evaluation_id := digest(task.id, test.identity)) not in evaluations:
             evaluations[evaluation_id] = Evaluation(id=evaluation_id, episodes=test.name, cells=[])
             task.evaluations.append(evaluations[evaluation_id])
-        method = _method_identity(config, cell.method, task.model)
+        method = method_identity(config, cell.method, task.model)
         evaluations[evaluation_id].cells.append(replace(cell, id=digest(evaluation_id, method, cell.shots, cell.seed)))
 
     # Long tasks first.
@@ -65,11 +65,6 @@ def _prepare_models(run: Run, config: Config, episode_files: list[str]) -> dict[
     return models
 
 
-def _method_identity(config: Config, method: str, model: Model) -> dict[str, object]:
-    section = "seq2seq" if (method, model.family) == ("paper", "seq2seq") else method
-    return {"name": section, "version": METHOD_VERSIONS[section], **vars(getattr(config.methods, section))}
-
-
 def _plan_task(config: Config, cell: Cell, model: Model, curriculum: Curriculum) -> Task:
     identity: list[object] = [ENCODER_VERSION, model.id, model.tokenizer, config.precision]
     lesson, training = lesson_of(config, cell), None
@@ -86,8 +81,8 @@ def _plan_task(config: Config, cell: Cell, model: Model, curriculum: Curriculum)
         )
         identity += [
             TRAINER_VERSION,
-            _method_identity(config, "paper", model) | {"decoding": None},  # validation has its own
-            vars(protocol.train) | {"languages": None, "checkpoint_every_s": None},
+            method_identity(config, "paper", model) | {"decoding": None},  # validation has its own
+            vars(protocol.train) | {"languages": None, "checkpoint_every_s": None, "keep_weights": None},
             {role: [file.identity for file in files] for role, files in drawn.items()},
             (training.keeps_head, config.episodes.val, cell.seed),
         ]

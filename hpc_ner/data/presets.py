@@ -114,7 +114,8 @@ def find_file(name: str, dataset: Dataset, language: str, role: Role, *, downloa
             return None
         raise InputError(f"{key} has no {role} file, which the grid needs. Set {key}.files.{role}.")
     labels = dataset.labels or (preset.labels if preset else None)
-    return CorpusFile(path, tuple(labels) if labels else None, dataset.tag_column, dataset.types == "coarse")
+    column = int(dataset.tag_column) if dataset.tag_column else None
+    return CorpusFile(path, tuple(labels) if labels else None, column, dataset.types == "coarse")
 
 
 def _existing(paths: list[Path]) -> Path | None:

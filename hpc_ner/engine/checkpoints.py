@@ -34,6 +34,7 @@ class TrainState:
     episode: int = 0
     ranks: int = 1
     loss_sum: float = 0.0
+    seconds: float = 0.0
     validations: list[Validation] = field(default_factory=list)
 
     @property
@@ -90,7 +91,7 @@ def _drop_checkpoints(folder: Path, but: str = "") -> None:
 
 def save_weights(path: Path, encoder: Encoder, rows: TrainedRows | None, state: TrainState) -> None:
     """End a training with the weights to test, and its learning curve."""
-    write_json(path.with_name("history.json"), {"validations": state.validations})
+    write_json(path.with_name("history.json"), {"validations": state.validations, "seconds": state.seconds})
     tensors = snapshot(encoder) | ({"rows": snapshot(rows)["weight"]} if rows else {})
     with writing(path) as aside:
         save_file(tensors, aside, {"hpc_ner_format": str(FORMAT_VERSION), "types": json.dumps(rows and rows.types)})

@@ -1,6 +1,8 @@
 """Test episodes to records, a block at a time. The block is the unit of memory, recording and resume."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,8 +47,11 @@ def evaluate(
             shots = max(cell.shots for cell, own in missing.items() if episode.index in own)
             yield from np.concatenate([episode.query, episode.support_at(shots)]).tolist()
 
+    encoding_s, encoded = 0.0, 0
     for at, block in enumerate(blocks):
-        features.encode(sentences(block))
+        started = time.perf_counter()
+        encoded += features.encode(sentences(block))
+        encoding_s += time.perf_counter() - started
         episodes = [file.episode(index) for index in block]
         records = []
         for name in dict.fromkeys(cell.method for cell in missing):
@@ -55,7 +60,13 @@ def evaluate(
             for cell, lacking in missing.items():
                 if cell.method == name and (own := [episode for episode in episodes if episode.index in lacking]):
                     problems = [features.problem(e, cell.shots, cell.seed, view, queries[e.index]) for e in own]
-                    records += solve(methods[name], features, own, problems, cell.id, precision)
+                    started = time.perf_counter()
+                    solved = solve(methods[name], features, own, problems, cell.id, precision)
+                    seconds = (time.perf_counter() - started) / len(own)
+                    for record, problem in zip(solved, problems, strict=True):
+                        pieces = problem.support.word_lengths.sum() + problem.query.word_lengths.sum()
+                        encoding = float(pieces) * encoding_s / encoded if view else 0.0
+                        records.append(replace(record, seconds=seconds + encoding))
         _audit(records[0], features)
         yield records
         features.keep_only(sentences([index for later in blocks[at + 1 :][:LOOKAHEAD_BLOCKS] for index in later]))

@@ -10,7 +10,8 @@ from torch import Tensor
 from hpc_ner.data.ragged import Ints
 from hpc_ner.data.store import Episode, Spelt, Tokenized, TokenizedFile
 from hpc_ner.methods.base import Problem, Words
-from hpc_ner.models.encoder import Encoder, View
+from hpc_ner.models.encoder import Encoder
+from hpc_ner.models.views import View
 from hpc_ner.storage import keyed_seed
 
 KEPT_BYTES = 1 << 30
@@ -32,13 +33,15 @@ class Features:
         self._held: dict[int, _Encoded] = {}
 
     @torch.no_grad()
-    def encode(self, numbers: Iterable[int]) -> None:
+    def encode(self, numbers: Iterable[int]) -> int:
+        """Returns how many pieces were new."""
         new = sorted(set(numbers) - self._held.keys())
         sentences = [self.file.tokenized(number) for number in new]
         vectors = self._encoder(sentences, self._views) if new and self._views else {}
         split = {view: rows.split(list(map(view.rows_of, sentences))) for view, rows in vectors.items()}
         for at, number in enumerate(new):
             self._held[number] = _Encoded(sentences[at], {view: rows[at] for view, rows in split.items()})
+        return sum(len(sentence.pieces) for sentence in sentences)
 
     def keep_only(self, numbers: Iterable[int]) -> None:
         """Forget all but the first of `numbers` that fit."""
@@ -57,7 +60,8 @@ class Features:
     def words(self, numbers: Ints, view: View | None) -> Words:
         held = [self._held[number] for number in numbers.tolist()]
         vectors = torch.cat([encoded.vectors[view] for encoded in held]) if view else torch.empty(0)
-        return Words([Spelt(encoded.sentence.pieces, encoded.sentence.word_lengths) for encoded in held], vectors)
+        spelt = [Spelt(encoded.sentence.pieces, encoded.sentence.word_lengths) for encoded in held]
+        return Words(spelt, [self.file.sentence(number).words for number in numbers.tolist()], vectors)
 
     def problem(self, episode: Episode, shots: int, seed: int, view: View | None, query: Words) -> Problem:
         support = episode.support_at(shots)

@@ -12,6 +12,7 @@ from hpc_ner.config import Methods
 from hpc_ner.data.store import Episode, Tokenized, TokenizedFile
 from hpc_ner.engine.evaluate import solve, split_blocks
 from hpc_ner.engine.features import Features, episode_tags
+from hpc_ner.engine.loading import taught_by
 from hpc_ner.engine.ranks import Ranks
 from hpc_ner.methods.base import Problem
 from hpc_ner.methods.focal import focal_loss
@@ -23,7 +24,7 @@ from hpc_ner.methods.registry import build_method
 from hpc_ner.models.encoder import Encoder
 from hpc_ner.models.seq2seq import Seq2SeqModel
 from hpc_ner.report.metrics import macro_f1
-from hpc_ner.run import Training
+from hpc_ner.run import Run, Training
 from hpc_ner.storage import keyed_seed
 
 Gradients = Iterator[tuple[Tensor, Sequence[Tensor]]]
@@ -31,12 +32,14 @@ Gradients = Iterator[tuple[Tensor, Sequence[Tensor]]]
 
 
 class Learner(nn.Module):
-    def __init__(self, encoder: Encoder, settings: Methods, training: Training, files: Sequence[TokenizedFile]) -> None:
+    def __init__(
+        self, run: Run, encoder: Encoder, settings: Methods, training: Training, files: Sequence[TokenizedFile]
+    ) -> None:
         super().__init__()
         self.encoder, self._training = encoder, training
         self.rows = _first_rows(encoder, settings, training, files)
         settings = replace(settings, seq2seq=replace(settings.seq2seq, decoding=training.settings.val_decoding))
-        self._method = build_method("paper", settings, encoder, training, self.rows)
+        self._method = build_method("paper", settings, encoder, taught_by(run, training, self.rows))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         settings = self._training.settings

@@ -43,7 +43,7 @@ def train(run: Run, task: Task, methods: Methods, hardware: Hardware, ranks: Ran
         specials = [*model.prefix, *model.suffix, *model.separator, encoder.network.config.pad_token_id or 0]
         pieces = np.concatenate([specials, *(file.distinct_pieces for file in train_files + val_files)])
         narrowed = encoder.word_embedding and NarrowedEmbedding(encoder.word_embedding, pieces)
-        learner = Learner(encoder, methods, training, train_files)
+        learner = Learner(run, encoder, methods, training, train_files)
         state = _Trainer(learner, training, train_files, val_files, ranks).learn(run.training(task), reporter)
     if ranks.is_first:
         if narrowed:

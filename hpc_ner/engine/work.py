@@ -7,18 +7,17 @@ from functools import partial
 from importlib.metadata import version
 
 import torch
-import transformers
 
 from hpc_ner import __version__
 from hpc_ner.config import Config
-from hpc_ner.engine.checkpoints import drop_training_state, load_weights
+from hpc_ner.engine.checkpoints import drop_training_state
 from hpc_ner.engine.evaluate import evaluate, split_blocks
 from hpc_ner.engine.hardware import Hardware, choose_hardware
+from hpc_ner.engine.loading import load_tested, quieten_libraries
 from hpc_ner.engine.progress import Reporter, log_to_stderr
 from hpc_ner.engine.ranks import Ranks, run_on_ranks
 from hpc_ner.engine.train import train
 from hpc_ner.methods.registry import build_method
-from hpc_ner.models.registry import load_encoder
 from hpc_ner.report.records import missing_episodes, write_records
 from hpc_ner.run import Run, Task
 
@@ -31,8 +30,7 @@ def do_work(run: Run, config: Config, task: Task) -> None:
 
 def _do_share(run: Run, config: Config, task: Task, ranks: Ranks) -> None:
     log_to_stderr(logging.INFO if ranks.is_first else logging.WARNING)
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    quieten_libraries()
     hardware, reporter = choose_hardware(run, config, ranks), Reporter(run, task, silent=not ranks.is_first)
     log.info(
         "%s on %d x %s in %s, threads: %d",
@@ -54,10 +52,9 @@ def _do_share(run: Run, config: Config, task: Task, ranks: Ranks) -> None:
 
 @torch.no_grad()
 def _evaluate(run: Run, config: Config, task: Task, hardware: Hardware, ranks: Ranks) -> None:
-    encoder = load_encoder(run.model(task.model.id), task.model).place(hardware.device, hardware.dtype, learning=False)
-    rows = load_weights(run.weights(task), encoder) if task.training else None
+    encoder, taught = load_tested(run, task, hardware)
     names: list[str] = [*config.grid.methods]
-    methods = {name: build_method(name, config.methods, encoder, task.training, rows) for name in names}
+    methods = {name: build_method(name, config.methods, encoder, taught) for name in names}
     versions = {name: version(name) for name in ("torch", "transformers", "deepspeed")}
     provenance = {"hardware": hardware.name, "hpc_ner": __version__, **versions}
     numbers = itertools.count()

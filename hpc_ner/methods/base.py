@@ -1,6 +1,6 @@
 """What every method is given, and what it gives back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -10,7 +10,8 @@ from torch import Tensor
 
 from hpc_ner.data.ragged import Ints, lengths_of
 from hpc_ner.data.store import Spelt
-from hpc_ner.models.encoder import View
+from hpc_ner.methods.heads import TrainedRows
+from hpc_ner.models.views import View
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Words:
     """The words of some sentences, end to end."""
 
     sentences: list[Spelt]
+    texts: list[tuple[str, ...]]
     vectors: Tensor
     """As the method's view asks; empty if it has none."""
 
@@ -49,6 +51,16 @@ class Prediction:
     """Strict BIO for the query words of all problems, end to end."""
     unaligned: Ints | None = None
     """[problems, types]: generated entities that match no words of their sentence."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Taught:
+    """What a training leaves to the methods, besides the encoder's weights."""
+
+    keeps_head: bool
+    rows: TrainedRows | None
+    read_tags: Callable[[], tuple[Ints, Ints]]
+    """The tags of the training sentences, end to end, and each sentence's length."""
 
 
 class Method(Protocol):

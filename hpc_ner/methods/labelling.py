@@ -7,7 +7,7 @@ from torch.nn import functional
 from hpc_ner.config import Paper
 from hpc_ner.data.ragged import Ints, starts_of
 from hpc_ner.methods.focal import class_weights
-from hpc_ner.models.encoder import View
+from hpc_ner.models.views import View
 from hpc_ner.run import Model
 
 

@@ -11,7 +11,7 @@ from hpc_ner.config import Ridge
 from hpc_ner.methods.base import Prediction, Problem, query_lengths
 from hpc_ner.methods.heads import apply_head
 from hpc_ner.methods.viterbi import decode_io
-from hpc_ner.models.encoder import View
+from hpc_ner.models.views import View
 
 
 class RidgeMethod:

@@ -1,35 +1,23 @@
 """Any Hugging Face encoder as a function from tokenized sentences to word vectors."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers import AutoConfig, AutoModel
 
-from hpc_ner.data.ragged import Ints, lengths_of, ranges, starts_of
+from hpc_ner.data.ragged import Ints, lengths_of, ranges
 from hpc_ner.data.store import Spelt
 from hpc_ner.errors import WorkError
 from hpc_ner.models.batching import PACKABLE, PACKED_ATTENTION, Batch, packed_batches, padded_batches, padded_widths
+from hpc_ner.models.views import View, pool_words
 from hpc_ner.models.windows import cut_windows
 from hpc_ner.run import Model
 
 _BATCH_PIECES = {"cpu": 1024, "cuda": 16_384}
-
-
-@dataclass(frozen=True)
-class View:
-    """What a method reads of a word: its first piece, their mean or each of them, at these shares of the depth."""
-
-    depths: tuple[float, ...]
-    pooling: Literal["first", "mean", "pieces"]
-
-    def rows_of(self, sentence: Spelt) -> int:
-        return len(sentence.pieces if self.pooling == "pieces" else sentence.word_lengths)
 
 
 class Encoder(nn.Module):
@@ -82,18 +70,7 @@ class Encoder(nn.Module):
         """For each view, [words or pieces of all the sentences, width x layers] in fp32."""
         inputs, positions = cut_windows(sentences, self.model)
         states, rows = self._run(inputs, {depth for view in views for depth in view.depths})
-        rows = rows[positions]
-        word_starts = starts_of(np.concatenate([sentence.word_lengths for sentence in sentences]))
-        pieces, firsts, starts = (
-            torch.as_tensor(x, device=self.device) for x in (rows, rows[word_starts], word_starts)
-        )
-
-        def pool(layer: Tensor, view: View) -> Tensor:
-            if view.pooling == "mean":
-                return functional.embedding_bag(pieces, layer.float(), starts, mode="mean")
-            return layer.index_select(0, firsts if view.pooling == "first" else pieces).float()
-
-        return {view: torch.cat([pool(states[depth], view) for depth in view.depths], dim=1) for view in views}
+        return pool_words(states, rows[positions], sentences, views)
 
     def _run(self, inputs: list[Ints], depths: set[float]) -> tuple[dict[float, Tensor], Ints]:
         """Each depth's states, and the row there of each position of the inputs."""

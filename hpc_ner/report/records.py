@@ -26,9 +26,11 @@ class Record:
     correct_words: int
     exact_sentences: int
     precision: str
+    seconds: float = 0.0
+    """What the episode would have cost this cell alone: its sentences' encoding, and the method's own work."""
 
 
-_NUMBERS = ("episode", "correct_words", "exact_sentences")
+_NUMBERS = ("episode", "correct_words", "exact_sentences", "seconds")
 _TABLES = ("counts", "unaligned")
 
 
@@ -65,6 +67,15 @@ def read_records(folder: Path, episodes: int) -> dict[str, dict[int, Record]]:
                 if record.episode < episodes:
                     records[cell].setdefault(record.episode, record)
     return records
+
+
+def read_provenance(folder: Path) -> list[dict[str, str]]:
+    """Each distinct hardware and set of library versions that recorded something here."""
+    found = set()
+    for path in _files(folder):
+        with open_hdf5(path) as file:
+            found.add(file.attrs["provenance"])
+    return list(map(json.loads, sorted(found)))
 
 
 def missing_episodes(run: Run, evaluation: Evaluation, episodes: int) -> dict[str, set[int]]:

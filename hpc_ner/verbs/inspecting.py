@@ -1,0 +1,5 @@
+"""The verb that shows how a corpus file is read."""
+
+import typer
+
+app = typer.Typer()

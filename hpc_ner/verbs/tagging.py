@@ -1,0 +1,5 @@
+"""The verb that tags new text."""
+
+import typer
+
+app = typer.Typer()
