@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from seqeval.metrics.sequence_labeling import get_entities
 
 from hpc_ner.data.presets import PRESETS
-from hpc_ner.data.readers import read_corpus
+from hpc_ner.data.readers import Reading, read_corpus
 from hpc_ner.data.tags import Sentence, to_bio
 from hpc_ner.errors import InputError
 
@@ -22,7 +22,7 @@ EXPECTED = [
 
 def read(tmp_path, content, name="corpus.conll", **options):
     (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_corpus(tmp_path / name, **options).sentences
+    return read_corpus(tmp_path / name, Reading(**options)).sentences
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,8 @@ def read(tmp_path, content, name="corpus.conll", **options):
     ],
 )
 def test_published_files_give_independently_counted_figures(corpora, name, counts):
-    column = 3 if "germeval" in name else None
-    corpus = read_corpus(corpora / name, labels=PRESETS["multinerd"].labels, tag_column=column)
+    column = "3" if "germeval" in name else None
+    corpus = read_corpus(corpora / name, Reading(labels=PRESETS["multinerd"].labels, tag_column=column))
     mentions = [mention for sentence in corpus.sentences for mention in sentence.mentions]
     words = sum(len(sentence.words) for sentence in corpus.sentences)
     assert (len(corpus.sentences), words, len(mentions), len(set(mentions)), corpus.repaired) == counts
@@ -87,7 +87,7 @@ def test_gzip_jsonl_and_parquet_agree(tmp_path):
     labels = ["O", "B-PER", "I-PER", "B-LOC"]
     records = [{"tokens": list(words), "ner_tags": list(map(labels.index, tags))} for words, tags in EXPECTED]
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), tmp_path / "c.parquet")
-    assert read_corpus(tmp_path / "c.parquet", labels=labels).sentences == EXPECTED
+    assert read_corpus(tmp_path / "c.parquet", Reading(labels=labels)).sentences == EXPECTED
     assert read(tmp_path, "\n".join(map(json.dumps, records)), "c.jsonl", labels=labels) == EXPECTED
     assert read(tmp_path, gzip.compress(CLEAN.encode()), "c.conll.gz") == EXPECTED
 

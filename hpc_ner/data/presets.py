@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hpc_ner.config import Dataset, Role
-from hpc_ner.data.readers import Corpus, read_corpus
+from hpc_ner.data.readers import Corpus, Reading, read_corpus
 from hpc_ner.data.tags import Sentence, bio_names
 from hpc_ner.errors import InputError, NotDownloadedError, first_line, suggest
 from hpc_ner.storage import digest, file_digest
@@ -69,12 +69,11 @@ PRESETS = {
 @dataclass(frozen=True)
 class CorpusFile:
     path: Path
-    labels: tuple[str, ...] | None
-    tag_column: int | None
+    reading: Reading
     coarse: bool
 
     def read(self) -> Corpus:
-        corpus = read_corpus(self.path, labels=self.labels, tag_column=self.tag_column)
+        corpus = read_corpus(self.path, self.reading)
         if not self.coarse:
             return corpus
         renamed = dict(zip(bio_names(COARSE_TYPES), bio_names(COARSE_TYPES.values()), strict=True))
@@ -86,7 +85,7 @@ class CorpusFile:
 
     def fingerprint(self) -> str:
         """Changes whenever `read` could give something else, and costs no parsing."""
-        return digest(READER_VERSION, file_digest(self.path), self.labels, self.tag_column, self.coarse)
+        return digest(READER_VERSION, file_digest(self.path), self.reading, self.coarse)
 
 
 def published_types(dataset: Dataset) -> set[str]:
@@ -114,8 +113,14 @@ def find_file(name: str, dataset: Dataset, language: str, role: Role, *, downloa
             return None
         raise InputError(f"{key} has no {role} file, which the grid needs. Set {key}.files.{role}.")
     labels = dataset.labels or (preset.labels if preset else None)
-    column = int(dataset.tag_column) if dataset.tag_column else None
-    return CorpusFile(path, tuple(labels) if labels else None, column, dataset.types == "coarse")
+    reading = Reading(
+        labels=tuple(labels) if labels else None,
+        word_column=dataset.word_column,
+        tag_column=dataset.tag_column,
+        sentence_column=dataset.sentence_column,
+        encoding=dataset.encoding,
+    )
+    return CorpusFile(path, reading, dataset.types == "coarse")
 
 
 def _existing(paths: list[Path]) -> Path | None:

@@ -13,8 +13,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from hpc_ner.data.readers.words import split_text
 from hpc_ner.data.tags import PREFIXED_TAG, Sentence, to_bio
 from hpc_ner.errors import InputError, first_line
+
+__all__ = ["Corpus", "Reading", "read_corpus", "read_words", "split_text"]
 
 MAX_LINE_CHARACTERS = 10_000_000
 MAX_SENTENCE_WORDS = 100_000
@@ -35,7 +38,36 @@ class _LineError(Exception):
     """Arguments: the line number and what is wrong there."""
 
 
-def read_corpus(path: Path, *, labels: Sequence[str] | None = None, tag_column: int | None = None) -> Corpus:
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """What settles a file that leaves something in doubt. A column is a number from 1, or a name."""
+
+    labels: tuple[str, ...] | None = None
+    word_column: str | None = None
+    tag_column: str | None = None
+    sentence_column: str | None = None
+    encoding: str = "utf-8"
+
+
+_AS_FOUND = Reading()
+
+
+def read_words(path: Path, reading: Reading = _AS_FOUND) -> Iterator[tuple[str, ...]]:
+    """The sentences of a token file, labelled or not."""
+    if ".json" in path.name:
+        yield from (tuple(record["tokens"]) for _, record in _json_records(path))
+        return
+    words: list[str] = []
+    for _, line in chain(_lines(path), [(0, "")]):
+        if (fields := _fields(line)) and (words or not _is_comment(line)):
+            words.append(fields[int(reading.word_column or 1) - 1])
+        elif words:
+            yield tuple(words)
+            words = []
+
+
+def read_corpus(path: Path, reading: Reading = _AS_FOUND) -> Corpus:
+    labels, tag_column = reading.labels, int(reading.tag_column) if reading.tag_column else None
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     try:
         if suffix == ".parquet":
