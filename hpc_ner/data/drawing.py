@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from operator import methodcaller
 
 from hpc_ner.config import Config
 from hpc_ner.data.augment import AUGMENT_VERSION, Augmenter
+from hpc_ner.data.fixed import FixedFile, store_fixed
 from hpc_ner.data.presets import CorpusFile
 from hpc_ner.data.sampler import SAMPLER_VERSION, Sampler
 from hpc_ner.data.splits import Split, make_pool
@@ -28,17 +30,21 @@ class EpisodeDrawer:
     def __init__(self, run: Run, config: Config) -> None:
         self._run, self._augment = run, config.augment
         self._settings = replace(config.episodes, test=0, val=0)
-        self._fingerprint, self._file_digest = cache(CorpusFile.fingerprint), cache(file_digest)
-        self._read = lru_cache(maxsize=3)(CorpusFile.read)  # one language's train, val and test
+        self._fingerprint, self._file_digest = cache(methodcaller("fingerprint")), cache(file_digest)
+        self._read = lru_cache(maxsize=3)(methodcaller("read"))  # one language's train, val and test
         self._thesaurus = cache(Thesaurus)
         self.draw, self.types_in = cache(self._draw), cache(self._types_in)
         self.notes: dict[str, dict[str, int]] = {}
 
     def _types_in(self, file: CorpusFile) -> set[str]:
+        if isinstance(file, FixedFile):
+            return set(file.given().types)
         return {name for sentence in self._read(file).sentences for name in sentence.mentions}
 
     def _draw(self, split: Split, count: int, shots: tuple[int, ...]) -> Drawn:
         """`count` episodes whose numbers of shots cycle through `shots`."""
+        if isinstance(split.file, FixedFile):
+            return self._take_fixed(split, split.file, count, *shots)
         thesaurus = find_thesaurus(split.language, self._augment.thesaurus) if self._augment.enabled else None
         augmentation = thesaurus and (AUGMENT_VERSION, self._file_digest(thesaurus), self._augment.rate)
         recipe = (SAMPLER_VERSION, self._settings, augmentation)
@@ -57,4 +63,12 @@ class EpisodeDrawer:
             if not file.fields["support_sizes"].values[:].all():
                 raise InputError(f"{split.label} leaves an episode with no support sentence. Add sentences.")
             self.notes[split.label] = file.notes
+            return Drawn(name, file.identity, file.types)
+
+    def _take_fixed(self, split: Split, given: FixedFile, count: int, shots: int) -> Drawn:
+        name = digest(self._fingerprint(given), count, shots)
+        if not self._run.episodes(name).exists():
+            store_fixed(self._run.episodes(name), given, split.dataset, count, shots)
+        with EpisodeFile(self._run.episodes(name)) as file:
+            self.notes[f"datasets.{split.dataset} ({split.language}, {given.path.name})"] = file.notes
             return Drawn(name, file.identity, file.types)

@@ -24,25 +24,30 @@ class Staged:
 
 
 def stage_model(run: Run, source: str) -> Staged:
-    is_local = Path(source).is_absolute()
-    folder = Path(source) if is_local else _from_hub(source, download=True)
+    folder, revision = find_model(source, download=True)
     files = _model_files(folder, source)
     model_id = digest({file.name: file_digest(file) for file in files})
     for file in files:
         if not (target := run.model(model_id) / file.name).exists():
             with writing(target) as aside:
                 # The Hub's cache never edits a file in place, but save_pretrained does.
-                (shutil.copyfile if is_local else _link_or_copy)(file.resolve(), aside)
-    return Staged(model_id, source, None if is_local else folder.name)
+                (_link_or_copy if revision else shutil.copyfile)(file.resolve(), aside)
+    return Staged(model_id, source, revision)
 
 
 def files_at_hand(source: str) -> Iterator[Path]:
     """A model's files, without asking the Hub."""
+    yield from _model_files(find_model(source, download=False)[0], source)
+
+
+def find_model(source: str, *, download: bool) -> tuple[Path, str | None]:
+    """The folder that holds a model, and its revision if it is the Hub's. A folder's `source` is an absolute path."""
     is_local = Path(source).is_absolute()
-    folder = Path(source) if is_local else _from_hub(source, download=False)
-    if not is_local and not any(_matching(folder, patterns) for patterns in _WEIGHT_FILES):
+    folder = Path(source) if is_local else _from_hub(source, download=download)
+    if not (is_local or download or any(_matching(folder, patterns) for patterns in _WEIGHT_FILES)):
         raise NotDownloadedError(source)
-    yield from _model_files(folder, source)
+    _model_files(folder, source)
+    return folder, None if is_local else folder.name
 
 
 def _model_files(folder: Path, source: str) -> list[Path]:
