@@ -1,11 +1,15 @@
 """Each planned cell of a run, with its records and the episodes that they were scored on."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from hpc_ner import console
 from hpc_ner.data.store import Episode, EpisodeFile
+from hpc_ner.report.outside_episodes import list_episode_sets
+from hpc_ner.report.outside_store import outside_folder, score_answers, stored_answers
 from hpc_ner.report.records import Record, read_records
-from hpc_ner.run import Cell, Run, Task
+from hpc_ner.run import Cell, Plan, Run, Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,3 +36,26 @@ def read_results(run: Run) -> Iterator[CellResult]:
                 records = [record for _, record in sorted(recorded[cell.id].items())]
                 own = [episodes[record.episode] for record in records]
                 yield CellResult(cell=cell, task=task, planned=planned, records=records, episodes=own, file=file)
+    if outside_folder(run).is_dir():
+        yield from _outside_results(run, plan)
+
+
+def _outside_results(run: Run, plan: Plan) -> Iterator[CellResult]:
+    planned = plan.config.episodes.test
+    current = {(own.dataset, own.language, own.shots, own.identity): own for own in list_episode_sets(run, plan)}
+    shown, stale = set(), set()
+    for answers in stored_answers(run):
+        cell = answers.cell
+        if (tested := current.get((cell.dataset, cell.language, cell.shots, answers.identity))) is None:
+            stale.add(replace(cell, id=""))
+            continue
+        shown.add(replace(cell, id=""))
+        with EpisodeFile(run.episodes(tested.file)) as file:
+            episodes = [file.episode(index) for index in answers.episodes if index < planned]
+            records = score_answers(answers, file, episodes)
+            yield CellResult(cell=cell, task=None, planned=planned, records=records, episodes=episodes, file=file)
+    for name, cells in sorted(Counter(cell.model for cell in stale - shown).items()):
+        console.complain(
+            f"Left out {console.count(cells, 'cell')} of {name}, scored on episodes that the grid no longer has. "
+            "Export and score the present ones."
+        )
