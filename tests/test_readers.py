@@ -99,7 +99,7 @@ def test_gzip_jsonl_and_parquet_agree(tmp_path):
         ("c.conll", CLEAN + "New York B-LOC\n", "line 8"),
         ("c.conll", CLEAN + "\n#tag\tPER\n", "line 9"),
         ("c.conll", "EU B-NP B-ORG\nsays B-VP O\n", "tag_column"),
-        ("c.conll", "Zürich\tB-LOC\n".encode("latin-1"), "UTF-8"),
+        ("c.conll", "Zürich\tB-LOC\n".encode("latin-1"), "utf-8 text.*encoding"),
         ("c.conll", "\n\n", "no sentences"),
         ("c.conll.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "Cannot read"),
         ("c.parquet", "not parquet", "Cannot read"),

@@ -1,10 +1,11 @@
 """Tag schemes. Inside the product every sentence is strict BIO; as numbers, O is 0 and type t has 2t+1 and 2t+2."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-PREFIXED_TAG = re.compile(r"[BIESLU]-\S.*", re.IGNORECASE)
+PREFIXED_TAG = re.compile(r"([BIMESLU])[-_.:\u2010-\u2015\u2212](\S.*)", re.IGNORECASE)
 
 
 class Sentence(NamedTuple):
@@ -21,6 +22,11 @@ def bio_names(types: Iterable[str]) -> list[str]:
     return ["O", *(f"{prefix}-{name}" for name in types for prefix in "BI")]
 
 
+def type_key(name: str) -> str:
+    """The same for spellings of one type, such as `creative-work` and `Creative_Work`."""
+    return re.sub(r"(?<=\w)[-_ ](?=[^\W\d])|\.$", "", name).casefold()
+
+
 def to_bio(tags: Sequence[str]) -> tuple[tuple[str, ...], int]:
     """Strict BIO from IOB1, BIO, BIOES or BILOU as conlleval reads them, and how many entities opened with `I-`."""
     bio, repairs, open_type = [], 0, None
@@ -30,8 +36,8 @@ def to_bio(tags: Sequence[str]) -> tuple[tuple[str, ...], int]:
             open_type = None
             continue
         prefix, name = tag[0], tag[2:]
-        continues = prefix in "IEL" and name == open_type
+        continues = prefix in "IMEL" and name == open_type
         repairs += prefix == "I" and not continues
-        bio.append(f"{'I' if continues else 'B'}-{name}")
-        open_type = name if prefix in "BI" else None
+        bio.append(sys.intern(f"{'I' if continues else 'B'}-{name}"))
+        open_type = name if prefix in "BIM" else None
     return tuple(bio), repairs

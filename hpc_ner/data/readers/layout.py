@@ -1,0 +1,208 @@
+"""Which column of a table holds what, judged from its first rows."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+from hpc_ner.data.readers import names
+from hpc_ner.data.readers.base import LineError, Reading, Row, Source, option, shown
+from hpc_ner.data.readers.schemes import is_number, is_tag, types_of
+
+DOCUMENT_START = "-DOCSTART-"
+MAX_COLUMNS = 200
+_MOST_TITLES = 10
+_ENOUGH_ROWS = 200
+"""For the variety of a column's values to mean something."""
+
+Column = list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    start: int
+    """The first line after the title and the header."""
+    header: list[str]
+    width: int
+    word: int
+    tag: int | None
+    index: int | None
+    """Of the word in its sentence."""
+    sentence: list[int]
+    """The columns whose values, when they change, begin a sentence."""
+    columns: list[Column]
+
+
+def find_layout(sample: Sequence[Row], source: Source, is_spaced: bool) -> Layout | None:
+    """None if the sample has no rows."""
+    rows = [(number, cells) for number, cells in sample if cells and cells[0] != DOCUMENT_START]
+    rows = [row for row in rows if row[1][0][:1] != "#"] or [row for row in rows if is_tag(row[1][-1])]
+    if not rows:
+        return None
+    width = max(Counter(len(cells) for _, cells in reversed(rows)).items(), key=lambda item: item[1])[0]
+    if width > MAX_COLUMNS:
+        raise LineError(rows[0][0], f"its lines have over {MAX_COLUMNS} columns. Put each word on a line of its own.")
+    header_line, header = _find_header(rows, width, source.reading, is_spaced)
+    if not (body := [row for row in rows if row[0] > header_line]):
+        return None
+    number, regular = body[0][0], [cells for _, cells in body if len(cells) >= width] or [body[0][1]]
+    columns = [[cells[at] if at < len(cells) else "" for cells in regular] for at in range(width)]
+
+    def choose(key: str, find: Callable[[], list[int]]) -> int | None:
+        if choice := getattr(source.reading, key):
+            return names.chosen(key, choice, header, len(columns), number)
+        return names.only(key, find(), header, number)
+
+    tag_columns = _tag_columns(columns, header)
+    tag = choose("tag_column", lambda: tag_columns) if source.labelled else next(iter(tag_columns), None)
+    if tag is None and source.labelled:
+        raise LineError(
+            number,
+            "no column holds tags such as O, B-PER or I-PER, a word a line. "
+            f"If the file is labelled, set {option('tag_column')}.",
+        )
+    others = [at for at in range(len(columns)) if at != tag]
+    word = choose("word_column", lambda: _word_columns(columns, header, others, tag_columns))
+    if word is None or (word == tag and source.labelled):
+        raise LineError(number, f"words and tags need a column each. Check {option('word_column')} and its tag_column.")
+    others = [at for at in others if at != word and at not in tag_columns]
+    index = next((at for at in others if _is_index(columns[at])), None)
+    is_parted = any(not cells and number < line < body[-1][0] for line, cells in sample)
+    sentence = choose(
+        "sentence_column", lambda: _sentence_columns(columns, header, others, is_parted or index is not None)
+    )
+    documents = [at for at in names.called(names.DOCUMENTS, header) if at in others]
+    if sentence is not None:
+        _check_order(columns[sentence], number)
+
+    start = header_line + 1
+    if not header and tag is not None:
+        start = _after_titles(sample, body, columns[tag], tag, width)
+    source.repairs["title lines passed over"] += sum(line < start and line != header_line for line, _ in rows)
+    return Layout(
+        start=start,
+        header=header,
+        width=width,
+        word=word,
+        tag=tag,
+        index=index,
+        sentence=[] if sentence is None else [sentence, *documents],
+        columns=columns,
+    )
+
+
+def _share(test: Callable[[str], object], column: Column) -> float:
+    return sum(count for value, count in Counter(column).items() if test(value)) / len(column)
+
+
+def _find_header(rows: Sequence[Row], width: int, reading: Reading, is_spaced: bool) -> Row:
+    choices = [reading.word_column, reading.tag_column, reading.sentence_column]
+    given = (frozenset(names.plain(choice) for choice in choices if choice and not choice.isdecimal()),)
+    for at, (number, cells) in enumerate(rows[:_MOST_TITLES]):
+        if any(map(is_tag, cells[1:])) and not names.called(names.WORDS, cells[1:]):
+            break
+        if len(cells) < width or (is_spaced and len(cells) > width):
+            continue
+        tags = names.called(names.TAGS, cells)
+        roles = sum(map(bool, (tags, names.called(names.WORDS, cells), names.called(names.SENTENCES, cells))))
+        # The name of a column does not come back as one of its values.
+        is_name = any(tag and all(row[tag : tag + 1] != [cells[tag]] for _, row in rows[at + 1 :]) for tag in tags)
+        is_lone = width == 1 and not is_spaced and roles
+        if roles > 1 or is_name or is_lone or names.called(given, cells):
+            return number, cells
+    return 0, []
+
+
+def _tag_columns(columns: list[Column], header: list[str]) -> list[int]:
+    if len(columns) == 1:
+        return []
+    named = [at for at in names.called(names.TAGS, header) if at < len(columns)]
+    shares = [_share(is_tag, column) for column in columns]
+    # Tags with no prefix show only by their O, which a few words can pass for.
+    least = 0.2 if len(columns[0]) >= _ENOUGH_ROWS or max(shares) <= 0.5 else 0.5
+    found = [at for at, share in enumerate(shares) if share > least]
+    if len(found) == len(columns):
+        found = found[1:]
+    numbers = [at for at, column in enumerate(columns) if _share(is_number, column) > 0.9 and not _is_index(column)]
+    if preferred := [at for at in named if at in found or at in numbers]:
+        return preferred
+    first_word = next((at for at, column in enumerate(columns) if _share(_has_digit, column) <= 0.9), len(columns))
+    numbers = [at for at in numbers if at > first_word and not names.called(names.SENTENCES, header[at : at + 1])]
+    return found or named or numbers or [at for at in range(first_word + 1, len(columns)) if "O" in columns[at]][-1:]
+
+
+def _has_digit(value: str) -> bool:
+    return re.search("[0-9]", value) is not None
+
+
+def _word_columns(columns: list[Column], header: list[str], others: list[int], tags: list[int]) -> list[int]:
+    if named := [at for at in names.called(names.WORDS, header) if at in others and not _is_index(columns[at])]:
+        return named
+
+    def unlikeliness(at: int) -> tuple[bool, bool, bool]:
+        column = columns[at]
+        is_id = _share(_has_digit, column) > 0.9 and (len(column) > 2 or column[0] in ("0", "1"))
+        return at in tags or set(column) <= {"", "_", "-"}, is_id, len(_runs(column)) <= len(column) / 2
+
+    ranks = {at: unlikeliness(at) for at in others}
+    likely = [at for at in others if ranks[at] == min(ranks.values())]
+    if not likely or len(columns[0]) < _ENOUGH_ROWS:
+        return likely[:1]
+    # The words come first, unless that looks more like a part of speech.
+    return [likely[0], *(at for at in likely[1:] if len(set(columns[at])) > 3 * len(set(columns[likely[0]])))]
+
+
+def _is_index(column: Column) -> bool:
+    """Whether it counts up, and starts again only from 0 or 1."""
+    numbers = [int(float(value)) for value in column if is_number(value)]
+    steps = Counter(after == before + 1 or after == numbers[0] <= before for before, after in pairwise(numbers))
+    rises = sum(after == before + 1 for before, after in pairwise(numbers))
+    is_regular = steps[True] >= 0.98 * steps.total() and 2 * rises > steps.total()
+    return len(numbers) > 0.6 * len(column) and numbers[0] in (0, 1) and is_regular
+
+
+def _runs(column: Column) -> list[str]:
+    """An empty cell continues the value above."""
+    return [value for value, _ in groupby(filter(None, column))]
+
+
+def _sentence_columns(columns: list[Column], header: list[str], others: list[int], is_parted: bool) -> list[int]:
+    if named := [at for at in names.called(names.SENTENCES, header) if at in others]:
+        return named
+    if is_parted:
+        return []
+    documents = names.called(names.DOCUMENTS, header)
+    found = [at for at in others if 1 < len(runs := _runs(columns[at])) == len(set(runs)) <= len(columns[at]) / 1.5]
+    found = [at for at in found if columns[at][0]]
+    return [at for at in found if at not in documents] or found
+
+
+def _check_order(ids: Column, number: int) -> None:
+    runs = _runs(ids)
+    if len(ids) >= _ENOUGH_ROWS and len(runs) > max(len(ids) / 2, 2 * len(set(runs))):
+        advice = f"Sort the rows by sentence and position, or check {option('sentence_column')}."
+        raise LineError(number, f"the rows of a sentence do not follow one another. {advice}")
+
+
+def _after_titles(sample: Sequence[Row], body: Sequence[Row], tags: Column, tag: int, width: int) -> int:
+    """The first line that is a word, or that could be one with a faulty tag."""
+    blank = {number for number, cells in sample if not cells}
+    has_prefixes = any(len(value) > 1 and is_tag(value) for value in tags)
+    for number, cells in body[:_MOST_TITLES]:
+        cell = cells[tag] if tag < len(cells) else ""
+        is_apart = number + 1 in blank
+        if any(map(is_tag, cells[1:])) or is_tag(cell) or is_number(cell):
+            break
+        if len(cells) != width:
+            if len(cells) == 1 and cells[0].isalpha() and not is_apart:
+                break
+        elif has_prefixes:
+            kinds = types_of(value for value in set(tags) if len(value) > 1 and is_tag(value))
+            if len(cell) <= 2 or cell.isupper() or any(kind in cell.casefold() for kind in kinds if len(kind) > 1):
+                break
+        elif is_apart and tags.count(cell) == 1:
+            raise LineError(number, f"{shown(' '.join(cells))} could be a title. If so, put '# ' before it.")
+        else:
+            break
+    return number
