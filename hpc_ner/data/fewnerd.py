@@ -11,10 +11,9 @@ from pydantic import BaseModel, Field
 
 from hpc_ner.config import MAX_SHOTS
 from hpc_ner.data.json_lines import take_lines
+from hpc_ner.data.readers.base import MAX_TYPES
 from hpc_ner.data.tags import Sentence, bio_names, to_bio
 from hpc_ner.errors import InputError
-
-MAX_TYPES = 1_000
 
 
 class Part(BaseModel):

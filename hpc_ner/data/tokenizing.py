@@ -16,6 +16,7 @@ from hpc_ner.storage import digest, read_json, write_json
 
 TOKENIZING_VERSION = 1
 MAX_INPUT_PIECES = {"subword": 512, "seq2seq": 512, "character": 1024}
+KEPT_SPELLINGS = 200_000
 T5_FAMILY = ("t5", "mt5", "umt5")
 
 
@@ -95,6 +96,8 @@ class Speller:
         self._spellings: dict[str, list[int]] = {}
 
     def spell(self, words: Sequence[str]) -> list[list[int]]:
+        if len(self._spellings) > KEPT_SPELLINGS:
+            self._spellings.clear()
         new = [word for word in dict.fromkeys(words) if word not in self._spellings]
         for word, pieces in zip(new, self._encode(new), strict=True):
             if not self._reserved.isdisjoint(pieces):

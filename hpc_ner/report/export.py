@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from pathlib import Path
 
 from hpc_ner.data.fewnerd import as_part
@@ -41,9 +40,8 @@ def export_episodes(run: Run, folder: Path) -> list[Path]:
         raise InputError(f"{folder} is not a folder. Give the folder to write the episode files in.")
     plan = run.read_plan()
     sets, files = list_episode_sets(run, plan), {}
-    alike = Counter(tested.label for tested in sets)
     for tested in sets:
-        names = [tested.dataset, tested.language, *tested.protocols[: alike[tested.label] > 1], f"{tested.shots}shot"]
+        names = [tested.dataset, tested.language, *tested.held_out_by, f"{tested.shots}shot"]
         files[folder / f"{'.'.join(map(path_safe, names))}.jsonl"] = tested
     for path in files:
         if path.exists() and not _holds_only_episodes(path):

@@ -1,6 +1,6 @@
 """A run's test episodes as another system meets them: with no model, method or seed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hpc_ner.data.store import EpisodeFile
 from hpc_ner.run import Plan, Run
@@ -13,8 +13,10 @@ class EpisodeSet:
     shots: int
     identity: str
     file: str = field(compare=False)
-    protocols: list[str] = field(default_factory=list, compare=False)
-    """Those that test on it: `none` first, then in the grid's order."""
+    protocols: tuple[str, ...] = field(default=(), compare=False)
+    """Those that test on it."""
+    held_out_by: tuple[str, ...] = field(default=(), compare=False)
+    """One of them, if all test on a part of the types: it tells this set from the dataset's others."""
 
     @property
     def label(self) -> str:
@@ -33,6 +35,9 @@ def list_episode_sets(run: Run, plan: Plan) -> list[EpisodeSet]:
                 dataset=cell.dataset, language=cell.language, shots=cell.shots, identity=identities[name], file=name
             )
             sets.setdefault(found, set()).add(cell.protocol)
-    for found, protocols in sets.items():
-        found.protocols.extend(sorted(protocols, key=["none", *plan.config.grid.protocols].index))
-    return sorted(sets, key=lambda found: (found.dataset, found.language, found.shots, found.protocols))
+    narrow = {name for name, own in plan.config.protocols.items() if own.kind == "unseen" or own.test_types}
+    named = (
+        replace(found, protocols=tuple(sorted(own)), held_out_by=(min(own),) if own <= narrow else ())
+        for found, own in sets.items()
+    )
+    return sorted(named, key=lambda found: (found.dataset, found.language, found.shots, found.held_out_by))

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from hpc_ner.data.fewnerd import MAX_TYPES
 from hpc_ner.data.json_lines import take_lines
+from hpc_ner.data.readers.base import MAX_TYPES
 from hpc_ner.data.store import EpisodeFile
 from hpc_ner.errors import InputError, suggest
 from hpc_ner.report.outside_episodes import EpisodeSet, list_episode_sets
@@ -17,7 +17,7 @@ from hpc_ner.report.outside_lines import Line, place_mentions, read_tags
 from hpc_ner.report.outside_store import Answer, Answers
 from hpc_ner.run import Cell, Plan, Run
 
-METHOD = "outside"
+METHOD, PROTOCOL = "predictions", "outside"
 _CHANGED = "Were the episodes exported from another run, or before the grid changed? Export them again."
 
 Words = tuple[str, ...]
@@ -97,7 +97,8 @@ class _Reader:
         elif line.episodes_id not in (None, tested.identity):
             raise InputError(f"`episodes_id` is not that of {tested.label}. {_CHANGED}")
 
-        source = _Source(tested, line.protocol or tested.protocols[0], line.seed, line.model, line.method)
+        protocol = line.protocol or " ".join([PROTOCOL, *tested.held_out_by])
+        source = _Source(tested, protocol, line.seed, line.model, line.method)
         sheet = self._sheets[source].setdefault(index, _Sheet(place, query, [None] * len(query)))
         tokens: Sequence[Sequence[str] | None] = [line.tokens]
         if is_whole:
