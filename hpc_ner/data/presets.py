@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hpc_ner.config import Dataset, Role
 from hpc_ner.data.readers import Corpus, Reading, read_corpus
+from hpc_ner.data.readers.schemes import types_of
 from hpc_ner.data.tags import Sentence, bio_names
 from hpc_ner.errors import InputError, NotDownloadedError, first_line, suggest
 from hpc_ner.storage import digest, file_digest
@@ -93,7 +94,7 @@ def published_types(dataset: Dataset) -> set[str]:
     if dataset.preset is None or any(vars(dataset.files).values()):
         return set()
     if labels := dataset.labels or PRESETS[dataset.preset].labels:
-        return {label[2:] for label in labels} - {""}
+        return set(types_of(labels).values()) - {"O"}
     return set(COARSE_TYPES.values() if dataset.types == "coarse" else COARSE_TYPES)
 
 

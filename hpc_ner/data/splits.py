@@ -7,6 +7,7 @@ from typing import Literal
 from hpc_ner.config import Config, Role
 from hpc_ner.data.presets import CorpusFile, find_file
 from hpc_ner.data.readers import Corpus
+from hpc_ner.data.spelling import check_spellings, related_files
 from hpc_ner.data.tags import Sentence
 from hpc_ner.errors import InputError, NotDownloadedError
 from hpc_ner.storage import digest, keyed_seed
@@ -21,6 +22,8 @@ class Split:
     role: Role
     file: CorpusFile
     without: tuple[CorpusFile, ...] = ()
+    related: tuple[CorpusFile, ...] = ()
+    """The files that must spell its types as it does."""
     share: Literal["all", "tenth", "rest"] = "all"
     """With no val file, validation takes a tenth of train and training the rest."""
     types: tuple[str, ...] | None = None
@@ -55,7 +58,8 @@ def find_split(config: Config, name: str, language: str, role: Role, tests: tupl
         tests = (*tests, *_own_test_file(config, name, language))
     share: Literal["all", "tenth", "rest"] = "all" if val or role == "test" else "tenth" if role == "val" else "rest"
     without = () if role == "test" else (*tests, val) if val and role == "train" else tests
-    return Split(dataset=name, language=language, role=role, file=file, without=without, share=share)
+    related = related_files(config, name, role)
+    return Split(dataset=name, language=language, role=role, file=file, without=without, related=related, share=share)
 
 
 def _own_test_file(config: Config, name: str, language: str) -> list[CorpusFile]:
@@ -70,16 +74,15 @@ def _own_test_file(config: Config, name: str, language: str) -> list[CorpusFile]
 
 def make_pool(split: Split, seed: int, read: Callable[[CorpusFile], Corpus]) -> Pool:
     corpus = read(split.file)
-    distinct: dict[tuple[str, ...], Sentence] = {}
-    for sentence in corpus.sentences:
-        distinct.setdefault(sentence.words, sentence)
+    check_spellings(split.dataset, split.file, split.related, read)
+    distinct = without_repeats(corpus.sentences)
     held_out = {_caseless(sentence) for file in set(split.without) for sentence in read(file).sentences}
-    sentences = [sentence for sentence in distinct.values() if _caseless(sentence) not in held_out]
+    sentences = [sentence for sentence in distinct if _caseless(sentence) not in held_out]
     if not sentences:
         raise InputError(f"{split.label}: every sentence of {split.file.path} is also in a test or val file.")
     counts = {
         "sentences": len(corpus.sentences),
-        "entities opened by I-": corpus.repaired,
+        **corpus.repairs,
         "repeats removed": len(corpus.sentences) - len(distinct),
         "removed as also in test or val": len(distinct) - len(sentences),
     }
@@ -90,6 +93,13 @@ def make_pool(split: Split, seed: int, read: Callable[[CorpusFile], Corpus]) -> 
     if split.types is not None:
         sentences = _narrow(sentences, set(split.types), split.other_types)
     return Pool(sentences, counts | {"in the pool": len(sentences)})
+
+
+def without_repeats(sentences: list[Sentence]) -> list[Sentence]:
+    distinct: dict[tuple[str, ...], Sentence] = {}
+    for sentence in sentences:
+        distinct.setdefault(sentence.words, sentence)
+    return list(distinct.values())
 
 
 def _caseless(sentence: Sentence) -> str:

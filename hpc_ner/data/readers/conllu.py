@@ -41,7 +41,7 @@ def as_table(header: list[str], sample: list[Row], rest: Iterable[Row], source: 
         "sentences": "end at a blank line",
     }
     rows = chain((row for row in sample if row[0] not in titles), rest)
-    layout = Layout(start=1, header=[], width=3, word=1, tag=2, index=0, sentence=[], columns=[["1"], [], []])
+    layout = Layout(width=3, word=1, tag=2, index=0, first_index="1")
     return layout, _words_and_tags(rows, header, word, tag, key)
 
 

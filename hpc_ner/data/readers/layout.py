@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 
 from hpc_ner.data.readers import names
@@ -21,17 +21,21 @@ Column = list[str]
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    start: int
+    start: int = 1
     """The first line after the title and the header."""
-    header: list[str]
+    header: list[str] = field(default_factory=list)
     width: int
     word: int
     tag: int | None
     index: int | None
     """Of the word in its sentence."""
-    sentence: list[int]
+    first_index: str
+    sentence: tuple[int, ...] = ()
     """The columns whose values, when they change, begin a sentence."""
-    columns: list[Column]
+    is_id_said_once: bool = False
+    """Whether only a sentence's first row has its id."""
+    known_tags: frozenset[str] = frozenset()
+    """In the sample; for a file with no tags, the values of its last column."""
 
 
 def find_layout(sample: Sequence[Row], source: Source, is_spaced: bool) -> Layout | None:
@@ -87,8 +91,10 @@ def find_layout(sample: Sequence[Row], source: Source, is_spaced: bool) -> Layou
         word=word,
         tag=tag,
         index=index,
-        sentence=[] if sentence is None else [sentence, *documents],
-        columns=columns,
+        first_index="" if index is None else min(filter(is_number, columns[index]), key=float),
+        sentence=() if sentence is None else (sentence, *documents),
+        is_id_said_once=sentence is not None and not any(a and a == b for a, b in pairwise(columns[sentence])),
+        known_tags=frozenset(columns[-1 if tag is None else tag]),
     )
 
 

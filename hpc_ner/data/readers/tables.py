@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 
 from hpc_ner.console import count
 from hpc_ner.data.readers import conllu, files, names
@@ -46,7 +46,6 @@ def _sentences(rows: Iterable[Row], layout: Layout, labelled: bool, separator: s
     width, header, word_at = layout.width, layout.header, layout.word
     tag_at = layout.tag if labelled and layout.tag is not None else word_at
     index_at = None if layout.sentence else layout.index
-    first_index = None if index_at is None else layout.columns[index_at][0]
     rows = _parted_by_id(rows, layout, separator) if layout.sentence else rows
     lines, words, tags = list[int](), list[str](), list[str]()
     for number, cells in chain(rows, [(0, [])]):
@@ -62,7 +61,7 @@ def _sentences(rows: Iterable[Row], layout: Layout, labelled: bool, separator: s
                 continue
             _check_width(number, cells, layout, max(word_at, tag_at), separator)
         if index_at is not None and index_at < len(cells):
-            if cells[index_at] == first_index and words:
+            if cells[index_at] == layout.first_index and words:
                 yield lines, words, tags
                 lines, words, tags = [], [], []
             elif not cells[index_at].isdecimal() and conllu.NO_WORD.fullmatch(cells[index_at]):
@@ -85,15 +84,13 @@ def _bad_word(word: str) -> str:
 
 def _parted_by_id(rows: Iterable[Row], layout: Layout, separator: str) -> Iterator[Row]:
     """With blank rows where the sentence changes, and nowhere else."""
-    ids = layout.columns[layout.sentence[0]]
-    is_said_once = all(not (before and before == after) for before, after in pairwise(ids))
     current = dict.fromkeys(layout.sentence, "")
     for number, cells in rows:
         if not cells:
             continue
         if cells[0][:1] != "#" or not _is_comment(cells, layout, separator):
             given = {at: cells[at] for at in current if at < len(cells) and cells[at]}
-            if (is_said_once and layout.sentence[0] in given) or not given.items() <= current.items():
+            if (layout.is_id_said_once and layout.sentence[0] in given) or not given.items() <= current.items():
                 current |= given
                 yield number, []
         yield number, cells
@@ -105,7 +102,7 @@ def _is_comment(cells: list[str], layout: Layout, separator: str) -> bool:
         return False
     telling = layout.width - 1 if layout.tag is None else layout.tag
     is_wide = len(cells) == layout.width or (separator != " " and len(cells) > max(telling, layout.word))
-    looks_like_word = is_wide and (is_tag(cells[telling]) or cells[telling] in layout.columns[telling])
+    looks_like_word = is_wide and (is_tag(cells[telling]) or cells[telling] in layout.known_tags)
     if layout.word > 0:
         return not looks_like_word
     is_alone = is_wide and " " not in cells[0] and (separator != " " or layout.width == 1)
