@@ -57,8 +57,8 @@ def store_fixed(path: Path, file: FixedFile, dataset: str, count: int, shots: in
         fixes.append(f"episodes.test={held}")
     if fixes:
         raise InputError(
-            f"{key}: {file.path} holds {held:,} episodes of {given.shots} shots, and the grid asks for {count:,} of "
-            f"{shots}. Set {' and '.join(fixes)}."
+            f"{key}: {file.path} holds {held:,} {given.shots}-shot episodes, and the grid asks for {count:,} "
+            f"{shots}-shot ones. Set {' and '.join(fixes)}."
         )
     used = given.episodes[:count]
     notes = {
