@@ -22,7 +22,7 @@ def find_header(opening: Sequence[tuple[int, str]], sample: Sequence[Row]) -> li
             return declared[1].split()
     rows = [cells for _, cells in sample if len(cells) > 1 and cells[0][:1] != "#"]
     is_standard = [len(cells) >= len(_STANDARD) and re.fullmatch("[0-9]+|_", cells[6]) for cells in rows]
-    if rows and re.fullmatch("1|1-[0-9]+|0.1", rows[0][0]) and sum(map(bool, is_standard)) > 0.9 * len(rows):
+    if rows and re.search("[0-9]", rows[0][0]) and rows[0][0] != "0" and sum(map(bool, is_standard)) > 0.9 * len(rows):
         return _STANDARD + [""] * (len(rows[0]) - len(_STANDARD))
     return None
 

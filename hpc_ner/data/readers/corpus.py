@@ -2,11 +2,13 @@
 
 import re
 import sys
+import unicodedata
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
@@ -68,6 +70,7 @@ def _collect(raw_sentences: Iterable[RawSentence], source: Source) -> Corpus:
     first_lines: dict[str, int] = {}
     sequences: dict[tuple[str, ...], int] = {}  # many sentences share one, so each is converted once
     read: list[tuple[tuple[str, ...], int]] = []
+    composed = cache(partial(unicodedata.normalize, "NFC"))  # which also keeps one copy of each word
     for lines, words, tags in raw_sentences:
         if (sequence := sequences.get(tuple(tags))) is None:
             sequence = sequences[tuple(map(sys.intern, tags))] = len(sequences)
@@ -76,13 +79,13 @@ def _collect(raw_sentences: Iterable[RawSentence], source: Source) -> Corpus:
                     first_lines[tag] = lines[min(at, len(lines) - 1)]
             if len(first_lines) > _MAX_SPELLINGS:
                 raise schemes.too_many_types(lines[0])
-        read.append((tuple(map(sys.intern, words)), sequence))
+        read.append((tuple(map(composed, words)), sequence))
     if not read:
         passed_over = "".join(f" There are {count:,} {what}." for what, count in source.repairs.items())
         raise LineError(0, f"it holds no sentences.{passed_over}")
 
     labels = source.own_labels or source.reading.labels
-    names, has_prefixes = schemes.name_tags(first_lines, labels)
+    names, has_prefixes = schemes.name_tags(first_lines, labels, source.unit)
     uses = Counter(sequence for _, sequence in read)
     names = _spell_alike(names, [(tags, uses[at]) for tags, at in sequences.items()], labels or (), source)
     if len({name[2:] for name in names.values()} - {""}) > MAX_TYPES:

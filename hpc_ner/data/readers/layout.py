@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 
 from hpc_ner.data.readers import names
-from hpc_ner.data.readers.base import LineError, Reading, Row, Source, option, shown
-from hpc_ner.data.readers.schemes import is_number, is_tag, types_of
+from hpc_ner.data.readers.base import LineError, Row, Source, option
+from hpc_ner.data.readers.headers import after_titles, find_header, looks_like_comment
+from hpc_ner.data.readers.schemes import is_number, is_tag
 
 DOCUMENT_START = "-DOCSTART-"
 MAX_COLUMNS = 200
-_MOST_TITLES = 10
 _ENOUGH_ROWS = 200
 """For the variety of a column's values to mean something."""
 
@@ -41,17 +41,19 @@ class Layout:
 def find_layout(sample: Sequence[Row], source: Source, is_spaced: bool) -> Layout | None:
     """None if the sample has no rows."""
     rows = [(number, cells) for number, cells in sample if cells and cells[0] != DOCUMENT_START]
-    rows = [row for row in rows if row[1][0][:1] != "#"] or [row for row in rows if is_tag(row[1][-1])]
+    rows = [row for row in rows if not looks_like_comment(row[1])] or [row for row in rows if is_tag(row[1][-1])]
     if not rows:
         return None
     width = max(Counter(len(cells) for _, cells in reversed(rows)).items(), key=lambda item: item[1])[0]
     if width > MAX_COLUMNS:
         raise LineError(rows[0][0], f"its lines have over {MAX_COLUMNS} columns. Put each word on a line of its own.")
-    header_line, header = _find_header(rows, width, source.reading, is_spaced)
+    header_line, header = find_header(rows, width, source.reading, is_spaced)
     if not (body := [row for row in rows if row[0] > header_line]):
         return None
     number, regular = body[0][0], [cells for _, cells in body if len(cells) >= width] or [body[0][1]]
-    columns = [[cells[at] if at < len(cells) else "" for cells in regular] for at in range(width)]
+    # A column that is mostly empty, as sentence ids may be, can come last.
+    reach = width if is_spaced else min(max(map(len, regular)), MAX_COLUMNS)
+    columns = [[cells[at] if at < len(cells) else "" for cells in regular] for at in range(max(width, reach))]
 
     def choose(key: str, find: Callable[[], list[int]]) -> int | None:
         if choice := getattr(source.reading, key):
@@ -72,17 +74,16 @@ def find_layout(sample: Sequence[Row], source: Source, is_spaced: bool) -> Layou
         raise LineError(number, f"words and tags need a column each. Check {option('word_column')} and its tag_column.")
     others = [at for at in others if at != word and at not in tag_columns]
     index = next((at for at in others if _is_index(columns[at])), None)
-    is_parted = any(not cells and number < line < body[-1][0] for line, cells in sample)
-    sentence = choose(
-        "sentence_column", lambda: _sentence_columns(columns, header, others, is_parted or index is not None)
-    )
+    blanks = sum(not cells and number < line < body[-1][0] for line, cells in sample)
+    ends = max(blanks, 0 if index is None else columns[index].count(columns[index][0]) - 1)
+    sentence = choose("sentence_column", lambda: _sentence_columns(columns, header, others, ends))
     documents = [at for at in names.called(names.DOCUMENTS, header) if at in others]
     if sentence is not None:
         _check_order(columns[sentence], number)
 
     start = header_line + 1
     if not header and tag is not None:
-        start = _after_titles(sample, body, columns[tag], tag, width)
+        start = after_titles(sample, body, columns[tag], tag, width)
     source.repairs["title lines passed over"] += sum(line < start and line != header_line for line, _ in rows)
     return Layout(
         start=start,
@@ -94,30 +95,12 @@ def find_layout(sample: Sequence[Row], source: Source, is_spaced: bool) -> Layou
         first_index="" if index is None else min(filter(is_number, columns[index]), key=float),
         sentence=() if sentence is None else (sentence, *documents),
         is_id_said_once=sentence is not None and not any(a and a == b for a, b in pairwise(columns[sentence])),
-        known_tags=frozenset(columns[-1 if tag is None else tag]),
+        known_tags=frozenset(columns[width - 1 if tag is None else tag]),
     )
 
 
 def _share(test: Callable[[str], object], column: Column) -> float:
     return sum(count for value, count in Counter(column).items() if test(value)) / len(column)
-
-
-def _find_header(rows: Sequence[Row], width: int, reading: Reading, is_spaced: bool) -> Row:
-    choices = [reading.word_column, reading.tag_column, reading.sentence_column]
-    given = (frozenset(names.plain(choice) for choice in choices if choice and not choice.isdecimal()),)
-    for at, (number, cells) in enumerate(rows[:_MOST_TITLES]):
-        if any(map(is_tag, cells[1:])) and not names.called(names.WORDS, cells[1:]):
-            break
-        if len(cells) < width or (is_spaced and len(cells) > width):
-            continue
-        tags = names.called(names.TAGS, cells)
-        roles = sum(map(bool, (tags, names.called(names.WORDS, cells), names.called(names.SENTENCES, cells))))
-        # The name of a column does not come back as one of its values.
-        is_name = any(tag and all(row[tag : tag + 1] != [cells[tag]] for _, row in rows[at + 1 :]) for tag in tags)
-        is_lone = width == 1 and not is_spaced and roles
-        if roles > 1 or is_name or is_lone or names.called(given, cells):
-            return number, cells
-    return 0, []
 
 
 def _tag_columns(columns: list[Column], header: list[str]) -> list[int]:
@@ -173,13 +156,14 @@ def _runs(column: Column) -> list[str]:
     return [value for value, _ in groupby(filter(None, column))]
 
 
-def _sentence_columns(columns: list[Column], header: list[str], others: list[int], is_parted: bool) -> list[int]:
+def _sentence_columns(columns: list[Column], header: list[str], others: list[int], ends: int) -> list[int]:
+    """By name, or else an id that parts the rows more finely than the `ends` that blank lines or an index give."""
     if named := [at for at in names.called(names.SENTENCES, header) if at in others]:
         return named
-    if is_parted:
-        return []
     documents = names.called(names.DOCUMENTS, header)
-    found = [at for at in others if 1 < len(runs := _runs(columns[at])) == len(set(runs)) <= len(columns[at]) / 1.5]
+    found = [
+        at for at in others if ends + 1 < len(runs := _runs(columns[at])) == len(set(runs)) <= len(columns[at]) / 1.5
+    ]
     found = [at for at in found if columns[at][0]]
     return [at for at in found if at not in documents] or found
 
@@ -189,26 +173,3 @@ def _check_order(ids: Column, number: int) -> None:
     if len(ids) >= _ENOUGH_ROWS and len(runs) > max(len(ids) / 2, 2 * len(set(runs))):
         advice = f"Sort the rows by sentence and position, or check {option('sentence_column')}."
         raise LineError(number, f"the rows of a sentence do not follow one another. {advice}")
-
-
-def _after_titles(sample: Sequence[Row], body: Sequence[Row], tags: Column, tag: int, width: int) -> int:
-    """The first line that is a word, or that could be one with a faulty tag."""
-    blank = {number for number, cells in sample if not cells}
-    has_prefixes = any(len(value) > 1 and is_tag(value) for value in tags)
-    for number, cells in body[:_MOST_TITLES]:
-        cell = cells[tag] if tag < len(cells) else ""
-        is_apart = number + 1 in blank
-        if any(map(is_tag, cells[1:])) or is_tag(cell) or is_number(cell):
-            break
-        if len(cells) != width:
-            if len(cells) == 1 and cells[0].isalpha() and not is_apart:
-                break
-        elif has_prefixes:
-            kinds = types_of(value for value in set(tags) if len(value) > 1 and is_tag(value))
-            if len(cell) <= 2 or cell.isupper() or any(kind in cell.casefold() for kind in kinds if len(kind) > 1):
-                break
-        elif is_apart and tags.count(cell) == 1:
-            raise LineError(number, f"{shown(' '.join(cells))} could be a title. If so, put '# ' before it.")
-        else:
-            break
-    return number

@@ -15,10 +15,11 @@ def record_sentences(records: Iterable[tuple[int, Any]], source: Source) -> Iter
     spans = SpanReader(source)
     for number, outer in records:
         for record in _unwrapped(number, outer):
-            word_field, tag_field = find_fields(tuple(record), source.reading, number)
-            listed = record.get(word_field)
+            is_task = isinstance(record.get("data"), dict)  # Label Studio keeps the text a level down
+            word_field, tag_field = (None, None) if is_task else find_fields(tuple(record), source.reading, number)
+            listed = record.get(word_field or "")
             has_tokens = isinstance(listed, list) and not (listed and isinstance(listed[0], dict))
-            if has_tokens and not (source.labelled and spans.are_in(record, tag_field)):
+            if word_field and has_tokens and not (source.labelled and spans.are_in(record, tag_field)):
                 found = _from_lists(number, record, word_field, tag_field, source)
             else:
                 found = [spans.read(number, record, has_tokens)]

@@ -28,7 +28,7 @@ def too_many_types(number: int) -> LineError:
     return LineError(number, f"there are over {MAX_TYPES:,} entity types. Check {option('tag_column')}.")
 
 
-def name_tags(lines: Mapping[str, int], labels: Sequence[str] | None) -> tuple[dict[str, str], bool]:
+def name_tags(lines: Mapping[str, int], labels: Sequence[str] | None, unit: str) -> tuple[dict[str, str], bool]:
     """Each tag, given with its first line, as `O` or as in `B-PER`; and whether the tags had prefixes."""
     named = {raw: unicodedata.normalize("NFKC", name).strip() for raw, name in _name_numbers(lines, labels).items()}
     for raw, name in named.items():
@@ -46,7 +46,7 @@ def name_tags(lines: Mapping[str, int], labels: Sequence[str] | None) -> tuple[d
         raise LineError(
             lines[bare[0]],
             f"{shown(inside[bare[0]])} is not a tag with a prefix, as {shown(inside[sure[0]])} "
-            f"(at {lines[sure[0]]}) is. Give every tag a prefix, or none.",
+            f"({unit} {lines[sure[0]]}) is. Give every tag a prefix, or none.",
         )
     if sure or not inside:
         return outside | prefixed, True

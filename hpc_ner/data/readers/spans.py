@@ -77,8 +77,8 @@ class SpanReader:
         if not found or not isinstance(text := holder[texts[found[0]]], str):
             raise LineError(
                 number,
-                f"none of {names.listed(list(holder)) or 'its fields'} is a list of tokens, or a text with spans "
-                f"over its characters. Correct the record, or set {option('word_column')}.",
+                f"it has no text and no list of tokens; its fields are {names.listed(list(holder)) or 'none'}. "
+                f"Correct the record, or set {option('word_column')}.",
             )
         if len(text) > MAX_LINE_CHARACTERS:
             raise LineError(number, f"a text may hold at most {MAX_LINE_CHARACTERS:,} characters.")
@@ -95,7 +95,8 @@ class SpanReader:
             found = names.called((frozenset.union(*names.SPANS),), fields)
             found = [at for at in found if isinstance(record[fields[at]], list)]
             # Beside the spans, `label` may hold the classes of the whole text.
-            found = [at for at in found if not all(isinstance(item, str) for item in record[fields[at]])] or found[:1]
+            found = [at for at in found if not any(isinstance(item, str) for item in record[fields[at]])]
+            found = [at for at in found if record[fields[at]]] or found[:1]
         if (at := names.only("tag_column", found, fields, number)) is None:
             if "answer" in record or "annotation_id" in record:  # these tools write no empty list
                 return []
@@ -123,15 +124,13 @@ def _label_studio_versions(annotations: list[Any]) -> list[list[Any]]:
     """The spans of each annotation, without the relations and choices beside them."""
     if not all(isinstance(each, dict) and isinstance(each.get("result"), list) for each in annotations):
         return [annotations]
-    return [
-        [
-            result.get("value") if isinstance(result, dict) else result
-            for result in each["result"]
-            if not isinstance(result, dict) or result.get("type", "labels") in ("labels", "hypertextlabels")
-        ]
-        for each in annotations
-        if not each.get("was_cancelled")
-    ]
+    kept = (each["result"] for each in annotations if not each.get("was_cancelled"))
+    versions = [[each.get("value", {}) if isinstance(each, dict) else each for each in results] for results in kept]
+    return [[value for value in values if _is_meant_as_span(value)] for values in versions]
+
+
+def _is_meant_as_span(value: Any) -> bool:
+    return not isinstance(value, dict) or bool({"start", "end", "labels"}.intersection(map(names.plain, value)))
 
 
 def _first(item: dict[str, Any], *keys: str) -> Any:

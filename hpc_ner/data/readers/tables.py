@@ -1,18 +1,19 @@
 """Files with a word a line: column files and CSV."""
 
-import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from hpc_ner.console import count
-from hpc_ner.data.readers import conllu, files, names
+from hpc_ner.data.readers import conllu, files, names, sentence_rows
 from hpc_ner.data.readers.base import MAX_SENTENCE_WORDS, LineError, RawSentence, Row, Source, option, shown
 from hpc_ner.data.readers.cells import SEPARATORS, find_separator, split_cells
+from hpc_ner.data.readers.headers import looks_like_comment
 from hpc_ner.data.readers.layout import DOCUMENT_START, Layout, find_layout
+from hpc_ner.data.readers.records import record_sentences
 from hpc_ner.data.readers.schemes import is_tag
 
 _SAMPLE_ROWS = 5_000
-_COMMENT = re.compile(r"#+(\s|$)|#[\w.-]+\s*[=:]")  # not a hashtag, whose tag may be mistyped
+_CURES = {" ": "needs tabs between the columns", "\t": "cannot be read"}
 
 
 def table_sentences(lines: Iterator[tuple[int, str]], source: Source) -> Iterator[RawSentence]:
@@ -24,6 +25,8 @@ def table_sentences(lines: Iterator[tuple[int, str]], source: Source) -> Iterato
     if header := conllu.find_header(opening, sample):
         layout, rows = conllu.as_table(header, sample, rows, source)
         return _sentences(rows, layout, source.labelled, "\t")
+    if separator != " " and (columns := sentence_rows.find_columns(sample, source.reading)):
+        return record_sentences(sentence_rows.row_records(chain(sample, rows), *columns, source), source)
     if (found := find_layout(sample, source, separator == " ")) is None:
         if number := next((number for number, cells in rows if cells), 0):
             raise LineError(number, f"no word comes in the first {_SAMPLE_ROWS:,} lines. Remove them.")
@@ -106,7 +109,7 @@ def _is_comment(cells: list[str], layout: Layout, separator: str) -> bool:
     if layout.word > 0:
         return not looks_like_word
     is_alone = is_wide and " " not in cells[0] and (separator != " " or layout.width == 1)
-    return not (looks_like_word or is_alone) and _COMMENT.match(" ".join(cells)) is not None
+    return not (looks_like_word or is_alone) and looks_like_comment(cells)
 
 
 def _check_width(number: int, cells: list[str], layout: Layout, last_needed: int, separator: str) -> None:
@@ -116,11 +119,11 @@ def _check_width(number: int, cells: list[str], layout: Layout, last_needed: int
     if len(cells) > last_needed:
         has_tag = layout.tag is not None and layout.tag < len(cells) and is_tag(cells[layout.tag])
         is_shifted = len(cells) > layout.width and is_tag(cells[-1]) and layout.tag == layout.width - 1
-        is_named = separator != " " and len(cells) <= len(layout.header)
-        if separator == "\t" or is_named or (has_tag and not is_shifted):
+        is_within = separator != " " and len(cells) <= max(layout.width, len(layout.header))
+        if is_within or (has_tag and not is_shifted) or (separator == "\t" and (has_tag or layout.tag is None)):
             return
     advice = "Correct or remove the line."
     if len(cells) > layout.width:
-        advice = f"A word with {SEPARATORS[separator]} in it needs {'tabs' if separator == ' ' else 'quotes'} round it."
+        advice = f"A word with {SEPARATORS[separator]} in it {_CURES.get(separator, 'needs quotes round it')}."
     found = f"{shown(separator.join(cells))} has {count(len(cells), 'column')}"
     raise LineError(number, f"{found}, where other lines have {layout.width}. {advice}")
