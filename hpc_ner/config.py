@@ -14,6 +14,11 @@ MODEL_ALIASES = {
     "mt5": "google/mt5-base",
 }
 
+RIVALS = ("proto", "nnshot", "structshot")
+ON_RIDGE = "-on-ridge"
+"""After a rival's name: its rule on the vectors that `ridge` reads."""
+BUILT_IN_METHODS = ("paper", "ridge", *RIVALS, *(name + ON_RIDGE for name in RIVALS))
+
 Role = Literal["train", "val", "test"]
 Decoding = Literal["free", "constrained"]
 
@@ -61,7 +66,7 @@ class Grid:
     models: list[str] = setting([])
     languages: list[str] = setting([])
     shots: list[int] = setting([1, 3, 5], 1, MAX_SHOTS)
-    methods: list[Literal["paper", "ridge"]] = setting(["ridge"])
+    methods: list[str] = setting(["ridge"])
     protocols: list[str] = setting(["none"])
     seeds: list[int] = setting([0], 0)
 
@@ -115,10 +120,35 @@ class Ridge:
 
 
 @dataclass(kw_only=True)
+class Rival:
+    layers: list[float] = setting([0.75, 0.83, 0.92, 1.0], 0, 1)
+
+
+@dataclass(kw_only=True)
+class StructShot(Rival):
+    tau: float = setting(0.05, 0, 10)
+    tau_on_ridge: float = setting(0.05, 0, 10)
+
+
+@dataclass(kw_only=True)
+class Custom:
+    source: str = ""
+    layers: list[float] = setting([0.67], 0, 1)
+    pooling: Literal["first", "mean", "pieces"] = "mean"
+    settings: dict[str, Any] = field(default_factory=dict)
+    text: str = field(default="", metadata={"omegaconf_ignore": True})
+    """Read from `source` with the config. It travels in the plan, so an edit never reaches a queued job."""
+
+
+@dataclass(kw_only=True)
 class Methods:
     paper: Paper = field(default_factory=Paper)
     seq2seq: Seq2Seq = field(default_factory=Seq2Seq)
     ridge: Ridge = field(default_factory=Ridge)
+    proto: Rival = field(default_factory=Rival)
+    nnshot: Rival = field(default_factory=Rival)
+    structshot: StructShot = field(default_factory=StructShot)
+    custom: dict[str, Custom] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)

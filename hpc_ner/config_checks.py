@@ -7,7 +7,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from hpc_ner.cluster.options import check_cluster
-from hpc_ner.config import Config, Dataset, Protocol
+from hpc_ner.config import BUILT_IN_METHODS, Config, Dataset, Protocol
 from hpc_ner.errors import InputError, suggest
 
 MAX_CELLS = 1_000_000
@@ -53,7 +53,7 @@ def conform(value: Any, kind: Any, key: str = "", limits: Mapping[str, Any] | No
 
 
 def _typed_by_looks(value: Any) -> Any:
-    """For DeepSpeed's settings, of which the schema knows no types."""
+    """For DeepSpeed's settings and a custom method's, of which the schema knows no types."""
     if isinstance(value, dict):
         return {key: _typed_by_looks(entry) for key, entry in value.items()}
     if isinstance(value, list):
@@ -76,7 +76,7 @@ def _mapping(value: Any, key: str) -> dict[Any, Any]:
 
 
 def _conform_section(section: dict[Any, Any], kind: Any, key: str) -> dict[str, Any]:
-    fields = {field.name: field for field in dataclasses.fields(kind)}
+    fields = {field.name: field for field in dataclasses.fields(kind) if "omegaconf_ignore" not in field.metadata}
     prefix = f"{key}." if key else ""
     for name in section:
         if name not in fields:
@@ -145,6 +145,7 @@ def check_config(config: Config) -> None:
             raise InputError(f"grid.{key} holds a value twice: {values}. List each once.")
     if (cells := len(config.datasets) * math.prod(map(len, vars(config.grid).values()))) > MAX_CELLS:
         raise InputError(f"grid has {cells:,} cells, and the limit is {MAX_CELLS:,}. Split it into several runs.")
+    _check_methods(config)
     for name in config.grid.protocols:
         if name not in config.protocols:
             raise InputError(
@@ -157,6 +158,18 @@ def check_config(config: Config) -> None:
         if not any(language in config.languages_of(name) for name in config.datasets):
             raise InputError(f"grid.languages holds '{language}', which no dataset lists. Remove it, or add it to one.")
     check_cluster(config)
+
+
+def _check_methods(config: Config) -> None:
+    for name in config.methods.custom:
+        if name in BUILT_IN_METHODS:
+            raise InputError(f"methods.custom.{name} has the name of a built-in method. Use another name.")
+    known = [*BUILT_IN_METHODS, *config.methods.custom]
+    for name in config.grid.methods:
+        if name not in known:
+            raise InputError(
+                f"grid.methods cannot hold '{name}'. {suggest(name, known)} Or define it under methods.custom."
+            )
 
 
 def _check_protocol(config: Config, name: str, protocol: Protocol) -> None:

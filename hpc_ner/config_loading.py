@@ -13,6 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 from hpc_ner.config import MODEL_ALIASES, Config
 from hpc_ner.config_checks import check_config, conform
 from hpc_ner.errors import InputError, first_line, suggest
+from hpc_ner.methods.custom_source import read_custom
 
 BUILT_IN = (Path(__file__).parent / "configs").resolve()
 BUILT_IN_PROTOCOLS = ("none", "seen", "unseen", "transfer")
@@ -48,6 +49,7 @@ def load_config(arguments: Sequence[str]) -> Config:
         raise
     _anchor_paths(config, layers, default_output=f"results/{paths[0].stem}")
     check_config(config)
+    _read_custom_methods(config, layers)
     return config
 
 
@@ -91,8 +93,7 @@ def _anchor_paths(config: Config, layers: list[_Layer], default_output: str) -> 
     """Make every path absolute, from the folder of the layer that set it."""
 
     def anchored(path: str, *key: str) -> str:
-        folder = next((layer.folder for layer in reversed(layers) if _sets(layer.values, key)), Path.cwd())
-        return str((folder / os.path.expanduser(path)).resolve())  # noqa: PTH111 (Path's raises for ~nobody)
+        return str((_folder_of(layers, *key) / os.path.expanduser(path)).resolve())  # noqa: PTH111 (Path's raises for ~nobody)
 
     def model_source(source: str, *key: str) -> str:
         if source in MODEL_ALIASES:
@@ -112,6 +113,19 @@ def _anchor_paths(config: Config, layers: list[_Layer], default_output: str) -> 
     thesauri.update({language: anchored(path, "augment", "thesaurus", language) for language, path in thesauri.items()})
     named = {name: model_source(source, "models", name) for name, source in config.models.items()}
     config.models = {name: named.get(name) or model_source(name, "grid", "models") for name in config.grid.models}
+
+
+def _read_custom_methods(config: Config, layers: list[_Layer]) -> None:
+    cluster = config.cluster
+    runs_here = not (cluster.python or cluster.container or cluster.setup)
+    for name, custom in config.methods.custom.items():
+        if name in config.grid.methods:
+            folder = _folder_of(layers, "methods", "custom", name, "source")
+            config.methods.custom[name] = read_custom(f"methods.custom.{name}", custom, folder, runs_here=runs_here)
+
+
+def _folder_of(layers: list[_Layer], *key: str) -> Path:
+    return next((layer.folder for layer in reversed(layers) if _sets(layer.values, key)), Path.cwd())
 
 
 def _sets(values: Any, key: Sequence[str]) -> bool:

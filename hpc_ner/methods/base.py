@@ -44,6 +44,11 @@ class Problem:
     seed: int
     """For whatever the method draws at random."""
 
+    @property
+    def support_classes(self) -> Tensor:
+        """The support's tags without B and I: O is 0, and type t is t + 1."""
+        return (self.support_tags + 1) // 2
+
 
 @dataclass(frozen=True)
 class Prediction:

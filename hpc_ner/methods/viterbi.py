@@ -7,10 +7,17 @@ from torch import Tensor
 from hpc_ner.data.ragged import Ints, ranges, starts_of
 
 
-def viterbi(scores: Tensor, lengths: Ints, transitions: Tensor, opening: Tensor) -> Tensor:
-    """`scores` is [words of all sentences, classes], `transitions` [from, to] and `opening` [classes]."""
+def require_finite(scores: Tensor) -> None:
     if not scores.isfinite().all():
         raise FloatingPointError("The model gave scores that are not finite.")
+
+
+def viterbi(scores: Tensor, lengths: Ints, transitions: Tensor, opening: Tensor) -> Tensor:
+    """`scores` is [words of all sentences, classes], `transitions` [from, to] and `opening` [classes].
+
+    The last two may instead both have a first axis of sentences.
+    """
+    require_finite(scores)
     # Longest first and position by position, so the sentences still running are always a prefix.
     order = np.argsort(-lengths, kind="stable")
     running = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]
@@ -18,9 +25,13 @@ def viterbi(scores: Tensor, lengths: Ints, transitions: Tensor, opening: Tensor)
     rows_by_position = torch.as_tensor(rows + np.repeat(np.arange(len(running)), running), device=scores.device)
     first, *later = scores[rows_by_position].split(running.tolist())
 
+    if opening.dim() == 2:
+        transitions, opening = transitions[order], opening[order]
+    transitions = transitions.expand(len(lengths), -1, -1)
+
     best, came_from = first + opening, []
     for step in later:
-        reached, previous = (best[: len(step), :, None] + transitions).max(dim=1)
+        reached, previous = (best[: len(step), :, None] + transitions[: len(step)]).max(dim=1)
         best[: len(step)] = reached + step
         came_from.append(previous)
 
@@ -44,7 +55,11 @@ def decode_io(scores: Tensor, lengths: Ints, switch_penalty: float) -> Tensor:
     classes = torch.arange(scores.shape[1], device=scores.device)
     switches = (classes[:, None] != classes) & (classes[:, None] > 0) & (classes > 0)
     transitions = switches * -switch_penalty
-    types = viterbi(scores, lengths, transitions, transitions[0])
+    return io_to_bio(viterbi(scores, lengths, transitions, transitions[0]), lengths)
+
+
+def io_to_bio(types: Tensor, lengths: Ints) -> Tensor:
+    """`types` is 0 for O and t + 1 for type t. A run of one type within a sentence is one entity."""
     previous = types.roll(1)
     previous[starts_of(lengths)] = 0
     return torch.where(types > 0, 2 * types - (types != previous).long(), 0)
