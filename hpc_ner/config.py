@@ -113,10 +113,11 @@ class Seq2Seq:
 
 @dataclass(kw_only=True)
 class Ridge:
-    layers: list[float] = setting([0.5, 0.67, 0.83], 0, 1)
-    penalty: float = setting(0.6, 1e-4)
-    entity_bias: float = setting(0.1)
-    switch_penalty: float = setting(0.6, 0)
+    value_layers: list[float] = field(default_factory=lambda: [0.42, 0.58, 0.75], metadata={"low": 0, "high": 1})
+    layers: list[float] = field(default_factory=lambda: [0.92], metadata={"low": 0, "high": 1})
+    penalty: float = setting(0.2, 1e-3)
+    type_penalty: float = setting(1.0, 1e-3)
+    entity_bias: float = setting(0.1, -10, 10)
 
 
 @dataclass(kw_only=True)

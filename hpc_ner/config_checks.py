@@ -164,6 +164,8 @@ def _check_methods(config: Config) -> None:
     for name in config.methods.custom:
         if name in BUILT_IN_METHODS:
             raise InputError(f"methods.custom.{name} has the name of a built-in method. Use another name.")
+    if not (config.methods.ridge.layers or config.methods.ridge.value_layers):
+        raise InputError("methods.ridge.layers and value_layers are both empty. Give one of them a value.")
     known = [*BUILT_IN_METHODS, *config.methods.custom]
     for name in config.grid.methods:
         if name not in known:

@@ -15,7 +15,6 @@ from torch.nn import functional
 from hpc_ner.config import ON_RIDGE, Methods
 from hpc_ner.data.ragged import Ints, starts_of
 from hpc_ner.methods.base import Method, Prediction, Problem, Taught, query_lengths
-from hpc_ner.methods.catalog import rival_settings
 from hpc_ner.methods.scaling import standardise
 from hpc_ner.methods.viterbi import io_to_bio, require_finite, viterbi
 from hpc_ner.models.views import View
@@ -48,7 +47,9 @@ def count_transitions(tags: Ints, lengths: Ints) -> Ints:
     previous = np.roll(classes, 1)
     previous[starts_of(lengths)] = -1
     source, target = np.sign(previous) + 1, np.where(classes == 0, 0, np.where(classes == previous, 1, 2))
-    return np.bincount(3 * source + target, minlength=9).reshape(3, 3) + np.array([[1, 0, 1], [1, 0, 1], [1, 1, 1]])
+    counts: Ints = np.array([[1, 0, 1], [1, 0, 1], [1, 1, 1]])
+    np.add.at(counts, (source, target), 1)
+    return counts
 
 
 def spread_transitions(counts: Ints, ways: int, tau: float) -> Tensor:
@@ -108,8 +109,10 @@ class StructShotMethod:
         return Prediction(io_to_bio(viterbi(log_p, lengths, tables[:, 1:], tables[:, 0]), lengths))
 
 
-def build_rival(name: str, settings: Methods, taught: Taught | None) -> Method:
-    (layers, tau), on_ridge = rival_settings(name, settings), name.endswith(ON_RIDGE)
-    rule = prototype_scores if name.removesuffix(ON_RIDGE) == "proto" else neighbour_scores
-    nearest = Nearest(rule, View(layers, "mean" if on_ridge else "first"), standardises=on_ridge)
-    return nearest if tau is None else StructShotMethod(nearest, tau, taught)
+def build_rival(name: str, settings: Methods, ridge_view: View, taught: Taught | None) -> Method:
+    rule, on_ridge = name.removesuffix(ON_RIDGE), name.endswith(ON_RIDGE)
+    view = ridge_view if on_ridge else View(tuple(getattr(settings, rule).layers), "first")
+    nearest = Nearest(prototype_scores if rule == "proto" else neighbour_scores, view, standardises=on_ridge)
+    if rule != "structshot":
+        return nearest
+    return StructShotMethod(nearest, settings.structshot.tau_on_ridge if on_ridge else settings.structshot.tau, taught)

@@ -63,3 +63,21 @@ def io_to_bio(types: Tensor, lengths: Ints) -> Tensor:
     previous = types.roll(1)
     previous[starts_of(lengths)] = 0
     return torch.where(types > 0, 2 * types - (types != previous).long(), 0)
+
+
+def decode_spans(word: Tensor, begin: Tensor, end: Tensor, join: Tensor, lengths: Ints, touch_penalty: float) -> Tensor:
+    """The spans with the highest total score, as BIO tags of one type.
+
+    A span scores `word` for each of its words, `begin` for the first, `end` for the last and `join` for each later one.
+    """
+    outside, first, middle, last, only = range(5)
+    scores = torch.stack([0 * word, word + begin, word + join, word + join + end, word + begin + end], dim=1)
+    require_finite(scores)
+    scores[np.cumsum(lengths) - 1, first:last] = -1e30  # no span stays open past its sentence
+    transitions = torch.full((5, 5), -torch.inf)
+    transitions[[outside, last, only], outside] = transitions[outside, [first, only]] = 0
+    transitions[first:last, middle:only] = 0
+    transitions[last:, [first, only]] = -touch_penalty
+    transitions = transitions.to(scores.device)
+    path = viterbi(scores, lengths, transitions, transitions[outside])
+    return torch.tensor([0, 1, 2, 2, 1], device=scores.device)[path]

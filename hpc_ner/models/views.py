@@ -1,16 +1,22 @@
 """From the states of pieces to the vectors that methods read."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Literal
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from hpc_ner.data.ragged import Ints, starts_of
 from hpc_ner.data.store import Spelt
+
+# Only where a layer's attention reads the states as they are: T5 and its like normalise them first.
+_VALUE_MAP = re.compile(r"(encoder|transformer)\.layer\.\d+\.attention\.(self\.value|v_lin|self\.value_proj)")
+_PROJECTED_ROWS = {"cpu": 256, "cuda": 16_384}
 
 
 @dataclass(frozen=True)
@@ -19,9 +25,26 @@ class View:
 
     depths: tuple[float, ...]
     pooling: Literal["first", "mean", "pieces"]
+    projections: tuple[nn.Linear | None, ...] = ()
+    """For the first depths: a map that the vectors then pass through."""
 
     def rows_of(self, sentence: Spelt) -> int:
         return len(sentence.pieces if self.pooling == "pieces" else sentence.word_lengths)
+
+
+def value_maps(network: nn.Module, depths: Sequence[float]) -> tuple[nn.Linear | None, ...]:
+    """The value projection of the layer after each depth, where there is one: what attention passes on of a word."""
+    maps = [own for name, own in network.named_modules() if _VALUE_MAP.fullmatch(name) and isinstance(own, nn.Linear)]
+    return tuple([*maps, None][round(depth * len(maps))] for depth in depths)
+
+
+def _project(vectors: Tensor, projection: nn.Linear | None) -> Tensor:
+    """In batches of one size, so that a word is rounded alike whichever others come with it."""
+    if projection is None:
+        return vectors
+    size, weight = _PROJECTED_ROWS[vectors.device.type], projection.weight.float()
+    batches = functional.pad(vectors, (0, 0, 0, -len(vectors) % size)).split(size)
+    return torch.cat([batch @ weight.T for batch in batches])[: len(vectors)]
 
 
 def pool_words(
@@ -37,4 +60,8 @@ def pool_words(
             return functional.embedding_bag(pieces, layer.float(), starts, mode="mean")
         return layer.index_select(0, firsts if view.pooling == "first" else pieces).float()
 
-    return {view: torch.cat([pool(states[depth], view) for depth in view.depths], dim=1) for view in views}
+    def read(view: View) -> Tensor:
+        layers = (pool(states[depth], view) for depth in view.depths)
+        return torch.cat([_project(*pair) for pair in zip_longest(layers, view.projections)], dim=1)
+
+    return {view: read(view) for view in views}
