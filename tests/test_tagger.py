@@ -68,7 +68,7 @@ def test_a_run_with_several_trainings_or_no_weights_says_what_to_do(study):
 
 
 @pytest.mark.parametrize(
-    ("kind", "method"), [("canine", "paper"), ("mt5", "ridge"), ("t5", "paper"), ("xlm-roberta", "ridge")]
+    ("kind", "method"), [("canine", "paper"), ("mt5", "ridge"), ("t5", "paper"), ("xlm-roberta", "structshot")]
 )
 def test_every_family_tags_every_word(tiny_models, kind, method):
     sentences = [AWKWARD[:8], [], ["."], QUERY[0].words]
@@ -192,3 +192,9 @@ def test_a_pipe_is_answered_line_by_line_and_may_close(tiny_models, tmp_path):
         process.stdin.write("and more\n")
         process.stdin.close()
         assert (process.stderr.read(), process.wait()) == ("", 0)
+
+
+@pytest.mark.parametrize("example", [(["Aa"], ["B-PER"]), (["saw", "Aa"], ["O", "B-PER"])], ids=["no O", "two words"])
+def test_one_tiny_example_is_enough_to_start(tiny_models, example):
+    words, tags = example
+    assert list(Tagger([example], tiny_models("bert"), device="cpu").tag_words([words])) == [tags]

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from hpc_ner.config import Methods
+from hpc_ner.config import BUILT_IN_METHODS, Methods
 from hpc_ner.data.readers import Reading
 from hpc_ner.errors import InputError, suggest
 from hpc_ner.run import Run
@@ -49,7 +49,7 @@ class Tagger:
             raise InputError("--task chooses among a run's weights. Add --run RUN.")
         settings = settings or Methods()
         for key, value, valid in (
-            ("method", method, ("paper", "ridge")),
+            ("method", method, (*BUILT_IN_METHODS, *settings.custom)),
             ("device", device, ("auto", "cuda", "cpu")),
             ("precision", precision, ("fp32", "bf16")),
         ):
