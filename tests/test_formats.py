@@ -120,6 +120,12 @@ def test_csv_sentences(tmp_path, content):
     assert read(tmp_path, content, "c.csv") == [Sentence(("a", "b"), ("B-X", "O")), Sentence(("c", "d"), ("O", "O"))]
 
 
+def test_exported_episodes_keep_adjacent_entities_apart(tmp_path):
+    part = {"word": [["a", "b"]], "label": [["X", "X"]], "bio": [["B-X", "B-X"]]}
+    episode = json.dumps({"support": part, "query": part, "types": ["X"]})
+    assert read(tmp_path, episode, "c.jsonl") == [Sentence(("a", "b"), ("B-X", "B-X"))] * 2
+
+
 def test_labels_may_not_contradict_parquet_metadata(tmp_path):
     with pytest.raises(InputError, match="calls tag 0 'B-PER'"):
         read(tmp_path, WRITERS["classes.parquet"]([FIRST]), "c.parquet", labels=("O", "B-PER", "I-PER"))

@@ -1,5 +1,6 @@
 """The pool of sentences that episodes are drawn from: no repeats, and nothing that a later split holds."""
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -104,7 +105,7 @@ def without_repeats(sentences: list[Sentence]) -> list[Sentence]:
 
 def _caseless(sentence: Sentence) -> str:
     """MultiCoNER is lower-cased, and shares Wikipedia's sentences with corpora that are not."""
-    return "".join(sentence.words).casefold()
+    return unicodedata.normalize("NFC", "".join(sentence.words)).casefold()
 
 
 def _narrow(sentences: list[Sentence], types: set[str], other_types: Literal["drop", "relabel"]) -> list[Sentence]:

@@ -57,7 +57,8 @@ def parquet_records(source: Source) -> Records:
 
     source.unit, source.layout["format"] = "row", "Parquet"
     try:
-        with files.open_bytes(source.path) as content, pyarrow.parquet.ParquetFile(content) as file:
+        content = files.unzipped(source.path)
+        with pyarrow.parquet.ParquetFile(source.path if content is None else pyarrow.BufferReader(content)) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             chunks = (group.column(at) for group in groups for at in range(group.num_columns))
             # Parquet stores a run of equal values as one, even before it compresses.

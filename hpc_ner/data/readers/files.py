@@ -1,11 +1,10 @@
 """Bytes to lines, within the limits."""
 
 import gzip
-import io
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from hpc_ner.data.readers.base import MAX_FILE_BYTES, MAX_LINE_CHARACTERS, LineError, option
 
@@ -20,14 +19,14 @@ def format_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def open_bytes(path: Path) -> BinaryIO:
-    """For a format that seeks."""
+def unzipped(path: Path) -> bytes | None:
+    """The content of a gzipped file, for a format that seeks."""
     if not _is_gzipped(path):
-        return path.open("rb")
+        return None
     with gzip.open(path) as file:
         content = file.read(MAX_FILE_BYTES + 1)
     check_size(len(content))
-    return io.BytesIO(content)
+    return content
 
 
 def check_size(size: int) -> None:

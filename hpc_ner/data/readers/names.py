@@ -15,8 +15,8 @@ def _names(*tiers: str) -> Names:
 
 WORDS = _names("token tokens word words form wort mot palabra parola palavra", "text tokentext char")
 TAGS = _names(
-    "ner ne nertag nertags netag netags nerlabel nerlabels entity entitytag entitytype namedentity",
-    "tag tags label labels bio iob biotag biotags iobtag iobtags etikett étiquette etiqueta etichetta",
+    "ner ne nertag nertags netag netags nerlabel nerlabels entity entitytag entitytype namedentity bio",
+    "tag tags label labels iob biotag biotags iobtag iobtags etikett étiquette etiqueta etichetta",
 )
 SENTENCES = _names(
     "sentenceid sentid sentenceidx sentenceindex sentenceno sentencenum sentencenumber sid",
