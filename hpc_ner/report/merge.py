@@ -1,90 +1,102 @@
-"""The reducer: records to `summary.csv`, `episodes.csv` and a table. It works at any time and hides no hole."""
+"""The reducer: from records to a report. It works at any time and hides no hole."""
 
-import csv
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from itertools import product
 from pathlib import Path
+from typing import Literal, get_args
+
+from filelock import FileLock
 
 from hpc_ner import console
-from hpc_ner.config import Config
-from hpc_ner.errors import InputError
-from hpc_ner.report.results import read_results
-from hpc_ner.report.scores import EPISODE_COLUMNS, SUMMARY_COLUMNS, Row, episode_rows, summary_row
+from hpc_ner.errors import InputError, WorkError, first_line
+from hpc_ner.report import spreadsheets, terminal
+from hpc_ner.report.collect import collect
+from hpc_ner.report.comparisons import COMPARISON_COLUMNS, comparison_rows
+from hpc_ner.report.contents import FIGURE_NAMES, TABLE_NAMES, Contents
 from hpc_ner.run import CELL_COLUMNS, Run
-from hpc_ner.storage import writing
+
+Image = Literal["png", "svg"]
+
+_FILES = [
+    *("episodes.csv", "comparisons.csv", "report.html", "report.md", "report.tex", "methods.tex"),
+    *(f"table-{name}.{extension}" for name, extension in product(TABLE_NAMES, ("csv", "tex"))),
+    *(f"figures/*/{name}.{extension}" for name, extension in product(FIGURE_NAMES, ("pdf", *get_args(Image)))),
+]
+"""All that a report may hold beside `summary.csv`, which marks the folder as one."""
 
 
-def merge(runs: Sequence[Run], output: Path | None = None) -> None:
+def merge(
+    runs: Sequence[Run],
+    output: Path | None = None,
+    *,
+    publish: bool = False,
+    images: Sequence[Image] = (),
+    csv_only: bool = False,
+) -> None:
+    """To `publish` is to leave out the corpus's sentences, the folders of local models and the large `episodes.csv`."""
     if output is None and len(runs) > 1:
         raise InputError("Several runs need a folder for their joint report. Add --output DIR.")
     output = output or runs[0].report
-    cells: dict[tuple[object, ...], tuple[Row, list[Row]]] = {}
-    for run in runs:
-        for result in read_results(run):
-            rows = episode_rows(result)
-            summary, name = summary_row(result, rows), tuple(result.cell.columns.values())
-            if name in cells:
-                _check_same_work(cells[name][0], summary, run)
-            # Episodes are recorded in order, so the longer of two copies holds the other.
-            if name not in cells or len(rows) > len(cells[name][1]):
-                cells[name] = summary, rows
-    ordered = [cells[name] for name in sorted(cells)]
-    summaries = [summary for summary, _ in ordered]
-    _write_csv(output / "episodes.csv", EPISODE_COLUMNS, (row for _, rows in ordered for row in rows))
-    _write_csv(output / "summary.csv", SUMMARY_COLUMNS, summaries)
-    _show(summaries, [run.read_plan().config for run in runs])
-    console.say(f"Wrote summary.csv and episodes.csv to {output}.")
+    if output.resolve() != runs[0].report:
+        _check_replaceable(output)
+    # Of two reducers at once the later also reads later, and their files never mix. No reducer publishes.
+    with nullcontext() if publish else FileLock(output / ".merge.lock"):
+        cells = collect(runs, publish=publish)
+        _clear(output)
+        spreadsheets.write_summary(output / "summary.csv", cells)
+        if not publish:
+            spreadsheets.write_episodes(output / "episodes.csv", cells)
+        contents = Contents(cells)
+        _write_tables(contents, output)
+        terminal.show(contents)
+        if not csv_only:
+            _write_documents(contents, output, images)
+    console.say(f"Wrote the CSV files to {output}." if csv_only else f"Wrote the report: {output / 'report.html'}")
 
 
-def _check_same_work(first: Row, second: Row, run: Run) -> None:
-    precisions = {row["precision"] for row in (first, second) if "precision" in row}
-    if first["cell_id"] != second["cell_id"] or len(precisions) > 1:
-        name = " ".join(str(first[column]) for column in CELL_COLUMNS)
-        difference = "precision" if len(precisions) > 1 else "data, weights or settings"
-        raise InputError(f"'{name}' has other {difference} in {run.root} than in an earlier run. Merge them apart.")
+def _old_files(output: Path) -> list[Path]:
+    return [path for pattern in _FILES for path in output.glob(pattern)]
 
 
-def _write_csv(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
-    with writing(path) as aside, aside.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(columns)
-        writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
+def _check_replaceable(output: Path) -> None:
+    if (summary := output / "summary.csv").exists():
+        with summary.open("rb") as file:
+            foreign = [] if ",".join(CELL_COLUMNS).encode() in file.readline() else [summary]
+    else:
+        foreign = _old_files(output)
+    if foreign:
+        raise InputError(f"{foreign[0]} is not part of a report, and would be replaced. Choose another --output.")
 
 
-def _inert(value: object) -> object:
-    """A spreadsheet would run such a name as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+def _clear(output: Path) -> None:
+    """Before anything is written, so that a merge that dies leaves no old file beside new ones."""
+    old = _old_files(output)
+    for path in old:
+        path.unlink(missing_ok=True)
+    for folder in {path.parent for path in old} - {output}:
+        with suppress(OSError):  # it holds the user's files too
+            folder.rmdir()
 
 
-def _show(summaries: list[Row], configs: list[Config]) -> None:
-    shots = sorted({row["shots"] for row in summaries})
-    has_seeds = len({row["seed"] for row in summaries}) > 1
-    columns = ["dataset", "language", "protocol", "model", "method", *["seed"] * has_seeds]
-    lines: dict[tuple[object, ...], dict[int, str]] = {}
-    for row in summaries:
-        lines.setdefault(tuple(row[column] for column in columns), {})[row["shots"]] = _score_text(row)
-    rows = [[*name, *(lines[name].get(count, "") for count in shots)] for name in sorted(lines)]
-    console.show_table([*columns, *(f"{count}-shot" for count in shots)], rows)
-    console.say("Macro F1, mean over episodes ± half its 95% interval, which holds for these test files and weights.")
-    if any(config.protocols[name].kind == "seen" for config in configs for name in config.grid.protocols):
-        console.say("Under seen, the encoder was trained on the test's types: not few-shot in the strict sense.")
-    tests = Counter(name[:2] for name in {(row["dataset"], row["language"], row["episodes_id"]) for row in summaries})
-    if mixed := [" ".join(name) for name, count in sorted(tests.items()) if count > 1]:
-        console.say(f"Not all rows of {', '.join(mixed)} are on the same episodes: compare those with one episodes_id.")
-    if any(row.get("support_shortfall") or row.get("query_shortfall") for row in summaries):
-        console.say("Some episodes have fewer sentences than asked for; see the shortfall columns.")
-    if any(row.get("unaligned_entities") for row in summaries):
-        console.say("Some generated entities match no words; f1_penalised counts them as false.")
-    if holes := sum(row["episodes"] < row["planned_episodes"] for row in summaries):
-        console.say(f"Incomplete: {console.count(holes, 'cell')}. See status; grid completes them.")
+def _write_tables(contents: Contents, output: Path) -> None:
+    for name in TABLE_NAMES:
+        tables = {chapter.board: table for chapter, table in contents.tables(name).items()}
+        if tables and name != "spread":  # table-f1.csv has its figures
+            spreadsheets.write_table(output / f"table-{name}.csv", tables)
+    rows = (row for chapter in contents.chapters for row in comparison_rows(chapter.board))
+    spreadsheets.write_csv(output / "comparisons.csv", COMPARISON_COLUMNS, rows)
 
 
-def _score_text(row: Row) -> str:
-    if not row["episodes"]:
-        return "missing"
-    text = f"{row['f1']:.3f}"
-    if "f1_ci_low" in row:
-        text += f" ±{(row['f1_ci_high'] - row['f1_ci_low']) / 2:.3f}"
-    return (
-        text if row["episodes"] == row["planned_episodes"] else f"{text} ({row['episodes']}/{row['planned_episodes']})"
-    )
+def _write_documents(contents: Contents, output: Path, images: Sequence[Image]) -> None:
+    from hpc_ner.report.documents import write_documents
+
+    try:
+        write_documents(contents, output, images)
+    except (InputError, OSError):
+        raise
+    except Exception as error:  # whatever Matplotlib raises, the user must learn that the scores are safe
+        raise WorkError(
+            f"The CSV files in {output} are complete, but drawing the report failed: {first_line(error)}. "
+            "Run merge again, or add --csv-only."
+        ) from error

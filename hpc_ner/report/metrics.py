@@ -10,6 +10,7 @@ from hpc_ner.data.ragged import Ints, starts_of
 Floats = NDArray[np.float64]
 CORRECT, PREDICTED, GOLD = range(3)
 """The last axis of entity counts."""
+ERROR_KINDS = ("missed", "spurious", "boundary", "type")
 
 
 def find_spans(tags: Ints, sentence_lengths: Ints) -> tuple[Ints, Ints, Ints]:
@@ -35,6 +36,31 @@ def count_entities(gold: Ints, predicted: Ints, sentence_lengths: Ints, episode_
         for at, kind in ((firsts[right], kinds[right]), (firsts, kinds), (gold_firsts, gold_types))
     ]
     return np.stack(tallies, axis=-1).reshape(len(episode_words), types, 3)
+
+
+def count_errors(gold: Ints, predicted: Ints, sentence_lengths: Ints) -> Ints:
+    """A number for each of `ERROR_KINDS`. Spurious counts predictions; the others, gold entities not found."""
+    # Most words are O to both, and each run of the others can stand for a sentence.
+    tagged = (gold | predicted) > 0
+    opens = tagged & ~np.roll(tagged, 1)
+    opens[starts_of(sentence_lengths)] = True
+    gold, predicted, opens = gold[tagged], predicted[tagged], opens[tagged]
+    run_lengths = np.diff(np.flatnonzero(opens), append=len(gold))
+    gold_firsts, gold_lasts, gold_types = find_spans(gold, run_lengths)
+    firsts, lasts, _ = find_spans(predicted, run_lengths)
+    last_at = np.full(len(gold), -1)
+    last_at[firsts] = lasts
+    same_span = last_at[gold_firsts] == gold_lasts
+    missed = _untouched(gold_firsts, gold_lasts, predicted)
+    other_type = same_span & ((predicted[gold_firsts] - 1) // 2 != gold_types)
+    return np.array(
+        [kind.sum() for kind in (missed, _untouched(firsts, lasts, gold), ~missed & ~same_span, other_type)]
+    )
+
+
+def _untouched(firsts: Ints, lasts: Ints, other_tags: Ints) -> NDArray[np.bool_]:
+    tagged = np.flatnonzero(other_tags)
+    return np.asarray(np.searchsorted(tagged, firsts) == np.searchsorted(tagged, lasts, side="right"))
 
 
 def ratio(part: NDArray[np.number], whole: NDArray[np.number]) -> Floats:

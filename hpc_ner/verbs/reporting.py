@@ -1,7 +1,7 @@
 """The verb that writes the report."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,11 +14,17 @@ app = typer.Typer()
 def merge(
     folders: Annotated[list[Path], typer.Argument(metavar="RUN [RUN ...]")],
     output: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: RUN/report.")] = None,
+    publish: Annotated[
+        bool, typer.Option("--publish", help="Leave out corpus sentences, local paths and the large episodes.csv.")
+    ] = False,
+    image: Annotated[Literal["png", "svg"] | None, typer.Option(help="Figures in this format as well as PDF.")] = None,
+    csv_only: Annotated[bool, typer.Option("--csv-only", help="No page, Markdown, LaTeX or figures.")] = False,
 ) -> None:
-    """Write summary.csv and episodes.csv from whatever has been recorded.
+    """Write the report from whatever has been recorded: a page, tables, paired tests and figures.
 
     Example: hpc-ner merge results/study
     """
     from hpc_ner.report.merge import merge
 
-    merge([Run.open(folder) for folder in folders], output)
+    runs = [Run.open(folder) for folder in folders]
+    merge(runs, output, publish=publish, images=[image] if image else [], csv_only=csv_only)

@@ -1,0 +1,147 @@
+"""A report's sentences: what wins, by how much and how surely; what is missing; and how to read the rest."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpc_ner.console import count
+from hpc_ner.report.boards import Board
+from hpc_ner.report.collect import Scored
+from hpc_ner.report.estimates import MAX_ALL_PAIRS
+from hpc_ner.report.score_tables import POOLED_ABOVE_WAYS, p_text, scope, span
+from hpc_ner.report.settings import Settings, differences
+from hpc_ner.report.table import Line, Table
+from hpc_ner.run import CELL_COLUMNS
+
+_MEANINGS = {
+    "none": "No training before the test: the support set is all the labelled data.",
+    "seen": "Trained on the test's types beforehand, so not few-shot in the strict sense.",
+    "unseen": "Trained on other types of the same corpus.",
+    "transfer": "Trained on another corpus, whose types may overlap in meaning.",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    headline: str
+    detail: str
+    meaning: str
+    """Of the protocol."""
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    texts = list(dict.fromkeys(map(str, names)))
+    if len(texts) > most:
+        texts[most - 1 :] = [f"{len(texts) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+
+
+def answer(board: Board) -> Answer:
+    kinds = (own.config.protocols[board.protocol].kind for own in board.cells if board.protocol in own.config.protocols)
+    meaning, ranking = " ".join(map(_MEANINGS.__getitem__, dict.fromkeys(kinds))), board.ranking
+    if not ranking.systems:
+        return Answer("Nothing is complete yet", "A system is ranked once it has all the episodes of a cell.", meaning)
+    best, f1 = ranking.systems[0], ranking.estimates[0]
+    interval = "" if f1.margin is None else f" (95% interval {f1.low:.3f} to {f1.high:.3f})"
+    shots = sorted({trial.shots for trial in ranking.trials})
+    where = f"{scope(board, ranking.trials)}, at {listed(shots)} shot{'s' * (shots != [1])}"
+    sentences = [f"{best} has F1 {f1.mean:.3f}{interval} on {where}."]
+    if ranking.pairs is None:
+        headline = f"{best} scores {f1.mean:.3f}"
+        sentences += ["One episode allows no test of differences."] * (len(ranking.systems) > 1)
+    else:
+        _, _, gap, margin, _, p = next(iter(ranking.pairs))
+        tied = [system for system in ranking.systems[1:] if system in ranking.leaders]
+        headline = f"No clear winner: {listed([best, *tied], 3)}" if tied else f"{best} wins, by {gap:.3f} F1"
+        sentences.append(
+            f"It leads {ranking.systems[1]} by {gap:.3f} ({gap - margin:.3f} to {gap + margin:.3f}; "
+            f"Holm's p {'= ' * (p >= 0.001)}{p_text(p)})"
+            + (f", and is not significantly better than {listed(tied, 4)}." if tied else ".")
+        )
+        if len(ranking.trials) > 1:
+            leading = sum(best in board.contest((trial,)).leaders for trial in ranking.trials)
+            sentences.append(
+                f"It is the best, or not significantly worse, in {leading} of {len(ranking.trials)} combinations of "
+                "dataset, language and shots."
+            )
+    if unranked := [system for system in board.systems if system not in ranking.systems]:
+        sentences.append(f"Not ranked, for lack of complete cells: {listed(unranked, 4)}.")
+    is_final = all(own.is_complete for own in board.cells)
+    return Answer(headline if is_final else f"{headline} (so far)", " ".join(sentences), meaning)
+
+
+def holes_table(cells: Sequence[Scored]) -> Table | None:
+    holes = [own for own in cells if not own.is_complete]
+    done = "{episodes} of {planned_episodes}"
+    lines = [Line([*map(str, own.cell.columns.values()), done.format_map(own.summary)]) for own in holes]
+    missing = sum(not own.columns for own in holes)
+    table = Table(
+        title=f"Incomplete: {count(len(holes), 'cell')} of {len(cells):,}",
+        caption=f"{missing:,} missing and {len(holes) - missing:,} partial. None is averaged, ranked or tested.",
+        keys=[*map(str.capitalize, CELL_COLUMNS), "Episodes"],
+        lines=lines,
+    )
+    return table if holes else None
+
+
+def completing_commands(cells: Sequence[Scored], *, with_paths: bool) -> list[tuple[str, str]]:
+    """A run folder's name and a command, which without paths is to be given in that folder."""
+    commands: dict[tuple[Path, str], None] = {}
+    for own in (own for own in cells if not own.is_complete):
+        root = own.run.root if with_paths else Path()
+        words = ["grid", root / "resolved.yaml", f"output={root}"] if own.task else ["score", root, "FILE"]
+        words += [] if own.task else ["--name", own.cell.model]
+        commands[own.run.root, shlex.join(["hpc-ner", *map(str, words)])] = None
+    return [(root.name, command) for root, command in commands]
+
+
+def caveats(cells: Sequence[Scored], boards: Sequence[Board]) -> list[str]:
+    summaries = [own.summary for own in cells if own.columns]
+    found = []
+    if summaries:
+        distinct = span(own["distinct_query_sentences"] for own in summaries)
+        seeds = "and on the one seed's training and initialisation."
+        if len({own["seed"] for own in summaries}) > 1:
+            seeds = "and, for a score with one seed, on its training. With several, they include the seeds' variation."
+        found.append(
+            f"Intervals are conditional on the test files ({distinct} distinct query sentences a cell) {seeds}"
+        )
+    if any(own.task and own.task.training and own.task.training.keeps_head for own in cells):
+        found.append("Under seen, the encoder was trained on the test's types: not few-shot in the strict sense.")
+    tests = Counter(
+        test[:2] for test in {(own.cell.dataset, own.cell.language, own.summary["episodes_id"]) for own in cells}
+    )
+    if mixed := [" ".join(name) for name, sets in sorted(tests.items()) if sets > 1]:
+        found.append(
+            f"Not all rows of {listed(mixed)} are on the same episodes. Each set has tables of its own, and only rows "
+            "with one episodes_id can be compared."
+        )
+    found += _changed_systems(cells)
+    if outside := [own.cell.model for own in cells if not own.task]:
+        found.append(f"The predictions of {listed(outside)} were made elsewhere, after training that is unknown here.")
+    if any(own["ways"] > POOLED_ABOVE_WAYS for own in summaries):
+        found.append(f"Above {POOLED_ABOVE_WAYS} ways a type has few mentions an episode: see pooled F1 too.")
+    if any(own["support_shortfall"] or own["query_shortfall"] for own in summaries):
+        found.append("Some episodes have fewer sentences than asked for, as some types are rare.")
+    if any(own["unaligned_entities"] for own in summaries):
+        found.append("Some generated entities match no words. F1 leaves them out; penalised F1 counts them as false.")
+    if any(len(board.systems) > MAX_ALL_PAIRS for board in boards):
+        found.append(
+            f"Among over {MAX_ALL_PAIRS} systems only the best is tested against the rest; Holm counts all pairs."
+        )
+    return found
+
+
+def _changed_systems(cells: Sequence[Scored]) -> list[str]:
+    """Runs may give one name to different things in different cells, which then share a row."""
+    variants: dict[str, dict[int, Settings]] = defaultdict(dict)
+    for own in cells:
+        if own.task:
+            variants[f"{own.cell.model} · {own.cell.method} under {own.cell.protocol}"][id(own.settings)] = own.settings
+    found = []
+    for name, (first, *others) in ((name, own.values()) for name, own in variants.items()):
+        if changed := [key for other in others for key in differences(first, other)]:
+            found.append(f"{name} is not the same in all its cells. They differ in {listed(changed)}.")
+    return found

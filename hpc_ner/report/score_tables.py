@@ -1,0 +1,191 @@
+"""A board's tables of scores: the ranking, and those with a column for each language."""
+
+from collections.abc import Callable, Container, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from hpc_ner.console import count
+from hpc_ner.report.boards import Board, Contest, System, Trials, split_by
+from hpc_ner.report.table import NOT_PLANNED, Entry, Line, Table, entry_of
+
+POOLED_ABOVE_WAYS = 10
+_BOLD = "Bold: the best {}, and all not significantly worse (paired, Holm, 5%)."
+_Measures = dict[tuple[str, ...], Callable[[System, Trials], Entry]]
+"""What a table shows of each system, by the keys that it adds to a line."""
+
+
+def score_tables(board: Board) -> dict[str, Table]:
+    """By the name of their files."""
+    tables = {"ranking": ranking_table(board), "f1": f1_table(board), "accuracy": accuracy_table(board)}
+    tables["spread"] = spread_table(board)
+    if many := {own.cell.dataset for own in board.cells if own.summary.get("ways", 0) > POOLED_ABOVE_WAYS}:
+        caption = (
+            f"Macro F1 of the counts summed over episodes. Above {POOLED_ABOVE_WAYS} ways a type has few mentions an "
+            "episode, so this is the steadier figure."
+        )
+        tables["pooled-f1"] = _one_metric(board, "Pooled F1", caption, "pooled_f1", many)
+    if any(own.summary.get("unaligned_entities") for own in board.cells):
+        caption = f"F1 with generated entities that match no words counted as false. {_mean_and_interval(board)}"
+        tables["penalised-f1"] = _one_metric(board, "Penalised F1", caption, "f1_penalised", board.datasets)
+    return tables
+
+
+def entry(board: Board, system: System, trials: Trials, column: str = "f1") -> Entry:
+    if estimate := board.mean(system, trials, column):
+        return entry_of(estimate, is_leader=column == "f1" and system in board.contest(trials).leaders)
+    scores = [board.scores[system].get(trial) for trial in trials]
+    if not (holes := [score for score in scores if score and not score.is_complete]):
+        return NOT_PLANNED
+    if len(trials) > 1 or not holes[0].recorded:
+        text = "incomplete" if any(score and score.recorded for score in scores) else "missing"
+        return Entry(text, is_hole=True, numbers={"status": text})
+    done = f"{holes[0].recorded}/{holes[0].planned}"
+    return Entry(
+        f"{holes[0].mean_so_far(column):.3f}", f"({done})", is_hole=True, numbers={"status": f"partial {done}"}
+    )
+
+
+def span(numbers: Iterable[int]) -> str:
+    distinct = sorted(set(numbers))
+    return f"{distinct[0]:,}" if len(distinct) == 1 else f"{distinct[0]:,} to {distinct[-1]:,}"
+
+
+def p_text(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _has_seeds(board: Board) -> bool:
+    return any(len(score.cells) > 1 for own in board.scores.values() for score in own.values())
+
+
+def _mean_and_interval(board: Board) -> str:
+    scores = [score for own in board.scores.values() for score in own.values()]
+    episodes = span(score.episodes if score.is_complete else score.planned // len(score.cells) for score in scores)
+    seeds = f" under each of {span(len(score.cells) for score in scores)} seeds" if _has_seeds(board) else ""
+    holes = "" if all(score.is_complete for score in scores) else " (a/b): only a of b episodes so far, in no average."
+    return f"Mean ± half the 95% interval, n = {episodes} episodes a cell{seeds}.{holes}"
+
+
+def ranking_table(board: Board) -> Table:
+    ranking = board.ranking
+    trials = ranking.trials or board.trials
+    by_shots = {f"{shots}-shot": own for (shots,), own in sorted(split_by(trials, "shots").items())}
+    columns = by_shots | ({"Average": trials} if len(by_shots) > 1 else {})
+    lines = []
+    for system in [*ranking.systems, *(own for own in board.systems if own not in ranking.systems)]:
+        entries = [entry(board, system, own) for own in columns.values()]
+        lines.append(Line(system, entries + _against_best(ranking, system)))
+    caption = f"Macro F1 on {scope(board, trials)}. {_mean_and_interval(board)}"
+    tests = ["Behind the best", "p (Holm)"] if ranking.pairs else []
+    return Table(
+        title=f"Ranking, {board.title}",
+        caption=f"{caption} {_BOLD.format('of a column')}" if tests else caption,
+        keys=("Model", "Method"),
+        columns=[*columns, *tests],
+        lines=lines,
+    )
+
+
+def _against_best(ranking: Contest, system: System) -> list[Entry]:
+    if (pairs := ranking.pairs) is None:
+        return []
+    if system not in ranking.systems[1:]:
+        return [NOT_PLANNED] * 2
+    at = ranking.systems.index(system) - 1  # the best one's pairs come first
+    gap, margin, p = (float(values[at]) for values in (pairs.difference, pairs.margin, pairs.p_holm))
+    numbers = {"mean": gap, "ci_low": gap - margin, "ci_high": gap + margin}
+    return [Entry(f"{gap:.3f}", f"±{margin:.3f}", numbers=numbers), Entry(p_text(p), numbers={"p_holm": p})]
+
+
+def scope(board: Board, trials: Trials) -> str:
+    datasets, languages = (list(dict.fromkeys(axis)) for axis in list(zip(*trials, strict=True))[:2])
+    text = datasets[0] if len(datasets) == 1 else count(len(datasets), "dataset")
+    text += f" ({languages[0]})" if len(languages) == 1 else f" in {len(languages)} languages"
+    if len(trials) < len(board.trials):
+        text += f", in only {len(trials)} of {len(board.trials)} combinations of dataset, language and shots"
+    return text
+
+
+def _language_columns(board: Board) -> list[str]:
+    return [*board.languages, *["Average"] * (len(board.languages) > 1)]
+
+
+def _across(board: Board, trials: Trials, make: Callable[[Trials], Entry]) -> list[Entry]:
+    """For one dataset and number of shots."""
+    own = {trial.language: trial for trial in trials}
+    entries = [make((own[language],)) if language in own else NOT_PLANNED for language in board.languages]
+    return [*entries, make(trials)] if len(entries) > 1 else entries
+
+
+def _lines(board: Board, dataset: str, measures: _Measures) -> Iterator[Line]:
+    by_shots = sorted(split_by(tuple(own for own in board.trials if own.dataset == dataset), "shots").items())
+    for system in board.systems:
+        for measure, make in measures.items():
+            for (shots,), trials in by_shots:
+                if any(trial in board.scores[system] for trial in trials):
+                    keys = (dataset, *system, *measure, f"{shots}-shot")
+                    yield Line(keys, _across(board, trials, partial(make, system)))
+
+
+def _measure(board: Board, column: str) -> Callable[[System, Trials], Entry]:
+    return lambda system, trials: entry(board, system, trials, column)
+
+
+def _by_language(board: Board, title: str, caption: str, lines: Iterable[Line], *more_keys: str) -> Table:
+    keys = ("Dataset", "Model", "Method", *more_keys, "Shots")
+    columns = _language_columns(board)
+    return Table(title=f"{title}, {board.title}", caption=caption, keys=keys, columns=columns, lines=list(lines))
+
+
+def _one_metric(board: Board, title: str, caption: str, column: str, datasets: Container[str]) -> Table:
+    measures: _Measures = {(): _measure(board, column)}
+    lines = (line for name in board.datasets if name in datasets for line in _lines(board, name, measures))
+    return _by_language(board, title, caption, lines)
+
+
+def f1_table(board: Board) -> Table:
+    caption = f"Exact-match entity F1, macro over types. {_mean_and_interval(board)}"
+    if len(board.systems) > 1:
+        caption += " " + _BOLD.format("for a dataset, language and number of shots")
+    return _one_metric(board, "F1", caption, "f1", board.datasets)
+
+
+def accuracy_table(board: Board) -> Table:
+    summaries = [own.summary for own in board.cells if own.columns]
+    are_equal = all(abs(own["meta_accuracy"] - own["episode_accuracy"]) < 1e-12 for own in summaries)
+    columns = {"episode = meta": "accuracy"} if are_equal else {"episode": "accuracy", "meta": "meta_accuracy"}
+    columns["sentence"] = "sentence_accuracy"
+    measures: _Measures = {(name,): _measure(board, column) for name, column in columns.items()}
+    lines: list[Line] = []
+    for (dataset,), trials in split_by(board.trials, "dataset").items():
+        lines += _lines(board, str(dataset), measures)
+        # All shots have the same queries.
+        one_each = tuple(own[0] for own in split_by(trials, "language").values())
+        lines.append(Line((str(dataset), "all O", "", "episode", ""), _across(board, one_each, partial(_all_o, board))))
+    meta = "the two are equal here, as when every episode has all types" if are_equal else "both are shown"
+    caption = (
+        "Episode accuracy is the share of query words tagged right; meta-accuracy averages it over the distinct sets "
+        f"of types; {meta}. Sentence: every tag right. All O: tagging nothing. {_mean_and_interval(board)}"
+    )
+    return _by_language(board, "Accuracy", caption, lines, "Accuracy")
+
+
+def _all_o(board: Board, trials: Trials) -> Entry:
+    estimates = (board.mean(system, trials, "all_o_accuracy") for system in board.systems)
+    return next(map(entry_of, filter(None, estimates)), NOT_PLANNED)
+
+
+def spread_table(board: Board) -> Table:
+    def spread(of_seeds: bool, system: System, trials: Trials) -> Entry:
+        if not (estimate := board.mean(system, trials)):
+            hole = entry(board, system, trials)
+            return replace(hole, text="partial") if hole.margin else hole
+        std, n = (estimate.seed_std, estimate.seeds) if of_seeds else (estimate.episode_std, estimate.episodes)
+        return NOT_PLANNED if std is None else Entry(f"{std:.3f}", f"n={n}")
+
+    sources = ["episodes", "seeds"] if _has_seeds(board) else ["episodes"]
+    measures: _Measures = {(source,): partial(spread, source == "seeds") for source in sources}
+    caption = "Standard deviation of F1 between episodes"
+    caption += ", each averaged over seeds, and between seeds, each averaged over episodes." if sources[1:] else "."
+    lines = (line for dataset in board.datasets for line in _lines(board, dataset, measures))
+    return _by_language(board, "Spread of F1", caption, lines, "Between")

@@ -1,0 +1,55 @@
+"""The settings behind a cell, as plain keys and values with no path of this machine."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import PurePath
+
+from hpc_ner.config import Config
+from hpc_ner.methods.catalog import method_identity
+from hpc_ner.run import Cell, Task
+from hpc_ner.storage import digest
+
+Settings = dict[str, str]
+_NO_EFFECT = ("name", "version", "checkpoint_every_s", "keep_weights")
+
+
+def without_folders(text: str) -> str:
+    return PurePath(text).name if PurePath(text).is_absolute() else text
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_text, value))}]"
+    if isinstance(value, str):
+        return f"#{digest(value)}" if "\n" in value else without_folders(value)
+    return f"{value:g}" if isinstance(value, float) and float(f"{value:g}") == value else str(value)
+
+
+def flat(values: Mapping[str, object], prefix: str = "") -> Settings:
+    found: Settings = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            found |= flat(value, f"{prefix}{key}.")
+        elif value is not None and key not in _NO_EFFECT:
+            found[f"{prefix}{key}"] = _text(value)
+    return found
+
+
+def system_settings(config: Config, cell: Cell, task: Task) -> Settings:
+    """All that makes one model and method what they are, whatever they are tested on."""
+    found = {"the model's files": task.model.id}
+    found |= flat(method_identity(config, cell.method, task.model), f"methods.{cell.method}.")
+    return found | (flat(asdict(task.training.settings), "train.") if task.training else {})
+
+
+def test_settings(config: Config, cell: Cell) -> Settings:
+    found = flat(asdict(config.episodes) | {"test": None, "val": None}, "episodes.") | {"precision": config.precision}
+    found |= flat(asdict(config.augment) if config.augment.enabled else {"enabled": False}, "augment.")
+    if protocol := config.protocols.get(cell.protocol):
+        found |= flat(vars(protocol) | {"train": None}, f"protocols.{cell.protocol}.")
+    return found
+
+
+def differences(first: Settings, second: Settings) -> list[str]:
+    pairs = {key: (first.get(key, "unset"), second.get(key, "unset")) for key in first | second}
+    return [f"{key} ({one} against {other})" for key, (one, other) in pairs.items() if one != other]

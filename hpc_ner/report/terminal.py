@@ -1,0 +1,44 @@
+"""The report in the terminal. The answer comes last, where it stays in view."""
+
+from hpc_ner import console
+from hpc_ner.report.contents import Contents
+from hpc_ner.report.escaping import printable
+from hpc_ner.report.findings import completing_commands
+from hpc_ner.report.table import Entry, Table
+
+MAX_ROWS = 60
+MAX_CHAPTERS = 8
+
+
+def show(contents: Contents) -> None:
+    chapters = contents.chapters[:MAX_CHAPTERS]
+    for name in ("accuracy", "pooled-f1", "f1", "ranking"):
+        for chapter in chapters:
+            if name in chapter.tables and (name != "ranking" or len(chapter.board.ranking.systems) > 1):
+                _show_table(chapter.tables[name].first(MAX_ROWS))
+    console.say("")
+    for caveat in contents.caveats:
+        console.say(printable(caveat))
+    for chapter in chapters:
+        console.say(printable(f"Under {chapter.board.title}: {chapter.answer.headline}."))
+    if hidden := len(contents.chapters) - len(chapters):
+        console.say(f"The files have {hidden:,} more protocols or episode sets.")
+    if contents.holes:
+        console.say(f"{contents.holes.title}. {contents.holes.caption} To complete them:")
+        for _, command in completing_commands(contents.cells, with_paths=True):
+            console.say(f"  {command}")
+
+
+def _show_table(table: Table) -> None:
+    # A column that says the same in every row moves to the title, to leave room for the scores.
+    varying = [at for at in range(len(table.keys)) if len({line.keys[at] for line in table.lines}) > 1]
+    varying = varying or [len(table.keys) - 1]
+    constant = [key for at, key in enumerate(table.lines[0].keys) if at not in varying]
+    console.say("\n" + printable(", ".join([table.title, *constant])))
+    rows = ([*(printable(line.keys[at]) for at in varying), *map(_text, line.entries)] for line in table.lines)
+    console.show_table([*(table.keys[at] for at in varying), *map(printable, table.columns)], rows)
+    console.say(printable(table.caption.replace("Bold:", "*:")))
+
+
+def _text(entry: Entry) -> str:
+    return f"{entry.text}{'*' * entry.is_leader} {entry.margin}".strip()
