@@ -116,7 +116,7 @@ class Ridge:
     value_layers: list[float] = field(default_factory=lambda: [0.42, 0.58, 0.75], metadata={"low": 0, "high": 1})
     layers: list[float] = field(default_factory=lambda: [0.92], metadata={"low": 0, "high": 1})
     penalty: float = setting(0.2, 1e-3)
-    type_penalty: float = setting(1.0, 1e-3)
+    type_penalty: float = setting(0.5, 1e-3)
     entity_bias: float = setting(0.1, -10, 10)
 
 
@@ -127,7 +127,7 @@ class Rival:
 
 @dataclass(kw_only=True)
 class StructShot(Rival):
-    tau: float = setting(0.05, 0, 10)
+    tau: float = setting(0.01, 0, 10)
     tau_on_ridge: float = setting(0.05, 0, 10)
 
 

@@ -4,7 +4,7 @@ from hpc_ner.config import ON_RIDGE, RIVALS, Config
 from hpc_ner.run import Model
 
 # Raise a number whenever a change alters that method's results: stored ones are then computed again.
-METHOD_VERSIONS = {"paper": 1, "seq2seq": 1, "ridge": 2, "proto": 1, "nnshot": 1, "structshot": 1, "custom": 1}
+METHOD_VERSIONS = {"paper": 1, "seq2seq": 1, "ridge": 3, "proto": 1, "nnshot": 1, "structshot": 1, "custom": 1}
 
 
 def method_identity(config: Config, method: str, model: Model) -> dict[str, object]:

@@ -2,28 +2,27 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from hpc_ner.config import Ridge
-from hpc_ner.data.ragged import Ints, ranges
 from hpc_ner.methods.base import Prediction, Problem
 from hpc_ner.methods.scaling import standardise_in_place
-from hpc_ner.methods.stacking import Stack
+from hpc_ner.methods.stacking import Mentions, Stack
 from hpc_ner.methods.viterbi import decode_spans
 from hpc_ner.models.views import View, value_maps
 
 # A span's score, beside 1 for each word's being inside an entity.
 EDGE = 0.65
-SPAN_BIAS = 0.1
-COHESION = 0.35
-CAPITAL = 0.1
+COHESION = 0.45
+CAPITAL = 0.15
 TOUCH_PENALTY = 0.25
-# A mention's vector, beside the mean of its words.
-WORD_BEFORE = 0.25
-TYPE_LOOKS = 2.0
+# What names a mention's type, beside 1 for the value layers.
+TYPE_STATES = 0.7
+TYPE_SHAPE = 2.0
+CENTRING = 0.35
+"""The share of the mean mention that is taken from each. All of it would cost too much where mentions are few."""
 
 
 def ridge_view(settings: Ridge, network: nn.Module) -> View:
@@ -61,55 +60,37 @@ class RidgeMethod:
         )
         word = word + self.settings.entity_bias + CAPITAL * telling * query.inner_capital
         # The words of one name are more alike than other neighbours.
-        join = COHESION * (query.cohesion()[:, 0] - support_mean(support.cohesion()[:, 0], inner))
-        return decode_spans(word, EDGE * begin + SPAN_BIAS, EDGE * end, join, query.sentence_lengths, TOUCH_PENALTY)
+        join = COHESION * (query.cohesion() - support_mean(support.cohesion(), inner))
+        return decode_spans(word, EDGE * begin, EDGE * end, join, query.sentence_lengths, TOUCH_PENALTY)
 
     def _name(self, support: Stack, tags: Tensor, query: Stack, spans: Tensor, ways: int) -> Tensor:
         """`spans` with a type for each entity."""
-        known, found = _Mentions(support, tags), _Mentions(query, spans)
+        known, found = Mentions(support, tags), Mentions(query, spans)
         if not len(known.starts) or not len(found.starts):
             return torch.zeros_like(spans)
-        scale = support.features.new_zeros(support.features.shape[2])
-        scale[: support.own_looks.start], scale[support.own_looks] = 1, TYPE_LOOKS
-        vectors = known.by_problem(functional.normalize(known.pool(support.features) * scale))
-        targets = known.by_problem(functional.one_hot(tags[known.starts] // 2, ways).float())
+        targets = known.padded(functional.one_hot(tags[known.starts] // 2, ways).float())
+        counts = targets.sum(dim=1, keepdim=True)
+        mentions = counts.sum(dim=2, keepdim=True)
+        scale = self._type_scale(support)
+        examples, unnamed = (own.padded(functional.normalize(own.pool() * scale)) for own in (known, found))
+        centre = CENTRING * examples.sum(dim=1, keepdim=True) / mentions.clamp(min=1)
+        examples, unnamed = (functional.normalize(own - centre, dim=2) for own in (examples, unnamed))
 
         # Each type has the same weight, and a mention 1 on average. Rows scaled by its root make it plain ridge.
-        counts = targets.sum(dim=1, keepdim=True)
-        share = counts.sum(dim=2, keepdim=True) / (counts > 0).sum(dim=2, keepdim=True).clamp(min=1)
+        share = mentions / (counts > 0).sum(dim=2, keepdim=True).clamp(min=1)
         roots = (targets * share / counts.clamp(min=1)).sum(dim=2, keepdim=True).sqrt()
-        heads = solve_ridge(vectors * roots, targets * roots, self.settings.type_penalty)
-        # At unit length, or a type with many mentions would take those of the others.
-        heads = functional.normalize(heads, dim=1) * scale[:, None]
-
-        has_example = counts[query.tensor(found.owners), 0] > 0
-        types = found.pool(query.features @ heads).where(has_example, -torch.inf).argmax(dim=1)
+        heads = solve_ridge(examples * roots, targets * roots, self.settings.type_penalty)
+        best, types = (unnamed @ heads).where(counts > 0, -torch.inf)[found.places].max(dim=1)
         mention = (spans == 1).cumsum(dim=0) - 1
-        return torch.where((spans > 0) & has_example.any(dim=1)[mention], 2 * types[mention] + spans, 0)
+        return torch.where((spans > 0) & (best[mention] != -torch.inf), 2 * types[mention] + spans, 0)
 
-
-class _Mentions:
-    """The entities that `tags` mark in a stack."""
-
-    def __init__(self, stack: Stack, tags: Tensor) -> None:
-        self._stack, marks = stack, tags.cpu().numpy()
-        self._words = np.flatnonzero(marks)
-        self._offsets = np.flatnonzero(marks[self._words] % 2)
-        self.starts: Ints = self._words[self._offsets]
-        self.owners = stack.owners[self.starts]
-
-    def pool(self, padded: Tensor) -> Tensor:
-        """[mentions, n]: the mean of each one's words, and some of the word before."""
-        stack, rows = self._stack, padded.flatten(0, 1)
-        words, offsets, starts = map(stack.tensor, (self._words, self._offsets, self.starts))
-        before = rows[stack.rows[starts - 1]] * ~stack.opens[starts, None]
-        return functional.embedding_bag(stack.rows[words], rows, offsets) + WORD_BEFORE * before
-
-    def by_problem(self, values: Tensor) -> Tensor:
-        sizes = np.bincount(self.owners, minlength=len(self._stack.features))
-        padded = values.new_zeros(len(sizes), sizes.max(), values.shape[1])
-        padded[self.owners, ranges(np.zeros_like(sizes), sizes)] = values
-        return padded
+    def _type_scale(self, stack: Stack) -> Tensor:
+        """A weight for each column of the features."""
+        width, values = stack.vectors.shape[2], len(self.settings.value_layers)
+        scale = stack.features.new_zeros(stack.features.shape[2])
+        scale[:width], scale[stack.shape_columns] = TYPE_STATES, TYPE_SHAPE
+        scale[: width * values // (values + len(self.settings.layers))] = 1
+        return scale
 
 
 def solve_ridge(features: Tensor, targets: Tensor, penalty: float) -> Tensor:
