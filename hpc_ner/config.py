@@ -113,9 +113,9 @@ class Seq2Seq:
 
 @dataclass(kw_only=True)
 class Ridge:
-    value_layers: list[float] = field(default_factory=lambda: [0.42, 0.58, 0.75], metadata={"low": 0, "high": 1})
-    layers: list[float] = field(default_factory=lambda: [0.92], metadata={"low": 0, "high": 1})
-    penalty: float = setting(0.2, 1e-3)
+    value_layers: list[float] = field(default_factory=lambda: [0.4, 0.5, 0.67, 0.77], metadata={"low": 0, "high": 1})
+    layers: list[float] = field(default_factory=lambda: [0.9], metadata={"low": 0, "high": 1})
+    penalty: float = setting(0.1, 1e-3)
     type_penalty: float = setting(0.5, 1e-3)
     entity_bias: float = setting(0.1, -10, 10)
 

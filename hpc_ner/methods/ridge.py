@@ -15,13 +15,13 @@ from hpc_ner.models.views import View, value_maps
 
 # A span's score, beside 1 for each word's being inside an entity.
 EDGE = 0.65
-COHESION = 0.45
-CAPITAL = 0.15
+COHESION = 0.4
+CAPITAL = 0.1
 TOUCH_PENALTY = 0.25
 # What names a mention's type, beside 1 for the value layers.
 TYPE_STATES = 0.7
-TYPE_SHAPE = 2.0
-CENTRING = 0.35
+TYPE_SHAPE = 1.5
+CENTRING = 0.55
 """The share of the mean mention that is taken from each. All of it would cost too much where mentions are few."""
 
 
