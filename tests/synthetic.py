@@ -1,15 +1,31 @@
 """Records of a chosen skill, so that a report can be tested on a grid of any size without running a model."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 
 from hpc_ner.data.store import EpisodeFile
 from hpc_ner.report.counting import make_records
 from hpc_ner.report.records import write_records
-from hpc_ner.storage import keyed_seed, write_json
+from hpc_ner.run import Model
+from hpc_ner.storage import digest, keyed_seed, write_json
 
 BLOCK = 20
+
+
+def plan_only(study, *overrides):
+    """Real episodes and a real plan, for models that are never staged."""
+
+    def models(run, config, files):
+        pieces = {"tokenizer": "none", "prefix": [], "suffix": [], "separator": [], "window": 1}
+        return {
+            name: Model(id=digest(source), source=source, revision="f00d", family="subword", **pieces)
+            for name, source in config.models.items()
+        }
+
+    with patch("hpc_ner.cluster.planning._prepare_models", models):
+        return study.prepare(*overrides)
 
 
 def fill(run, plan, skill, recorded=lambda cell: None):

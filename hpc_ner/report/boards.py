@@ -11,7 +11,7 @@ import numpy as np
 from hpc_ner.report.collect import Scored
 from hpc_ner.report.estimates import ALPHA, Estimate, Pairs, average, compare, estimate
 
-MAX_FEATURED = 7
+MAX_FEATURED = 8
 
 
 class System(NamedTuple):
@@ -132,10 +132,11 @@ class Board:
 
     @cached_property
     def featured(self) -> list[System]:
-        """As many as a figure can tell apart: the best of each method and of each model come before the rest."""
+        """As many as a figure can tell apart: the best of each method, then of each model, then the rest."""
         ranked = self.ranking.systems
-        best = {(axis, system[axis]): system for system in reversed(ranked) for axis in (0, 1)}.values()
-        chosen = sorted(ranked, key=lambda system: system not in best)[:MAX_FEATURED]
+        of_methods = set({own.method: own for own in reversed(ranked)}.values())
+        of_models = set({own.model: own for own in reversed(ranked)}.values())
+        chosen = sorted(ranked, key=lambda own: 0 if own in of_methods else 1 if own in of_models else 2)[:MAX_FEATURED]
         return [system for system in ranked if system in chosen]
 
 

@@ -11,13 +11,29 @@ from hpc_ner.data.ragged import Ints
 from hpc_ner.data.tags import Sentence, to_bio
 from hpc_ner.report.boards import Board, System, Trial, split_by
 from hpc_ner.report.metrics import GOLD, Floats, ratio, type_f1
-from hpc_ner.report.score_tables import entry
+from hpc_ner.report.score_tables import entry, scope
 from hpc_ner.report.table import NOT_PLANNED, Entry, Line, Table
 
 MAX_HEAT_ROWS = 32
 MAX_HEAT_COLUMNS = 20
 MAX_TYPES = 70
 MAX_EXAMPLE_TRIALS = 5
+
+
+def overview_table(board: Board) -> Table | None:
+    """The ranking as models by methods, where there are several of each."""
+    ranking, systems = board.ranking, dict.fromkeys([*board.ranking.systems, *board.systems])
+    models, methods = (list(dict.fromkeys(axis)) for axis in zip(*systems, strict=True))
+    if not ranking.systems or min(len(models), len(methods)) < 2 or len(methods) > MAX_HEAT_COLUMNS:
+        return None
+    entries: dict[tuple[str, str], Entry] = {system: entry(board, system, ranking.trials) for system in systems}
+    return Table(
+        title=f"F1 by model and method, {board.title}",
+        caption=f"F1 on {scope(board, ranking.trials)}. Bold: the best, and all not significantly worse.",
+        keys=("Model",),
+        columns=methods,
+        lines=[Line((model,), [entries.get((model, own), NOT_PLANNED) for own in methods]) for model in models],
+    ).first(MAX_HEAT_ROWS)
 
 
 def heat_table(board: Board) -> Table:

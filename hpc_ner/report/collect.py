@@ -14,7 +14,7 @@ from hpc_ner.errors import InputError
 from hpc_ner.report.metrics import ERROR_KINDS, count_errors
 from hpc_ner.report.results import CellResult, read_results
 from hpc_ner.report.scores import Columns, Row, episode_columns, summary_row
-from hpc_ner.report.settings import Settings, differences, system_settings, test_settings, without_folders
+from hpc_ner.report.settings import Settings, differences, episode_settings, system_settings, without_folders
 from hpc_ner.run import Cell, Run, Task
 
 EXAMPLES = 2
@@ -70,7 +70,7 @@ def _fuller(first: Scored, second: Scored) -> Scored:
     precisions = [{"precision": own.summary["precision"]} for own in (first, second) if own.columns]
     changed = differences(*precisions) if len(precisions) > 1 else []
     if changed or first.cell.id != second.cell.id:
-        changed += differences(*(own.settings | test_settings(own.config, own.cell) for own in (first, second)))
+        changed += differences(*(own.settings | episode_settings(own.config, own.cell) for own in (first, second)))
         same_episodes = first.summary["episodes_id"] == second.summary["episodes_id"]
         hidden = "its predictions, training data or version of hpc_ner" if same_episodes else "its test sentences"
         raise _refusal(first, second, list(dict.fromkeys(changed)) or [hidden])

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from hpc_ner.report import findings
 from hpc_ner.report.boards import Board, make_boards
-from hpc_ner.report.breakdowns import heat_table, showings, types_table
+from hpc_ner.report.breakdowns import heat_table, overview_table, showings, types_table
 from hpc_ner.report.collect import Scored
 from hpc_ner.report.comparisons import head_to_head
 from hpc_ner.report.methods_text import methods_paragraphs
@@ -26,7 +26,7 @@ class Chapter:
         tables: dict[str, Table | None] = {**score_tables(board), "head-to-head": head_to_head(board)}
         tables["types"] = types_table(board) if board.featured else None
         self.tables = {name: table for name in TABLE_NAMES if (table := tables.get(name))}
-        self.heat, self.showings = heat_table(board), showings(board)
+        self.overview, self.heat, self.showings = overview_table(board), heat_table(board), showings(board)
         self.figures: dict[str, tuple[str, str]] = {}
         """By name, the title and the page's SVG of those that were drawn."""
 

@@ -4,7 +4,13 @@ import re
 import unicodedata
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_MARKDOWN = re.compile(r"[\\`*\[\]|$~]|<(?! )|&(?=[#\w])|(?<![^\W_])_|_(?![^\W_])|(?<=\w)[:@](?=\S)|(?<=www)\.|^[-+>#]")
+_MARKDOWN = re.compile(
+    r"[\\`*\[\]|$~]|<(?! )|&(?=[#\w])"
+    r"|(?<![^\W_])_|_(?![^\W_])"  # within a word, _ is no emphasis
+    r"|(?<=\w)[:@](?=\S)|(?<=www)\."  # GitHub's links
+    r"|^[>#]|^[-+](?!\d)"
+)
+_LIST_NUMBER = re.compile(r"^(\d+)([.)] )")
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -42,7 +48,7 @@ def for_spreadsheet(value: object) -> object:
 
 
 def for_markdown(value: object) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", printable(str(value)))
+    return _LIST_NUMBER.sub(r"\1\\\2", _MARKDOWN.sub(r"\\\g<0>", printable(str(value))))
 
 
 def for_latex(value: object) -> str:

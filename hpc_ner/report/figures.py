@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from math import ceil
+from textwrap import fill
 from typing import Any
 
 import matplotlib.style
@@ -29,8 +30,8 @@ MAX_POINTS = 60
 _WIDTH = 6.9
 """Inches: the text width of a two-column paper."""
 _TITLE_HEIGHT = 0.2
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222")
-_MARKERS = "osD^vPX"
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222", "#8C8C8C")
+_MARKERS = "osD^vPX<"
 _STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 8.5,
@@ -43,6 +44,7 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "lines.linewidth": 1.2,
     "lines.markersize": 4.5,
+    "figure.constrained_layout.w_pad": 0.07,
     "text.parse_math": False,  # a name may hold $
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.fonttype": "none",
@@ -60,7 +62,7 @@ def styled() -> Iterator[None]:
 
 def encode(figure: Figure, extension: str, part: Bbox | None = None) -> bytes:
     file = io.BytesIO()
-    figure.savefig(file, format=extension, dpi=200, metadata=_NO_DATE.get(extension), bbox_inches=part)
+    figure.savefig(file, format=extension, dpi=150, metadata=_NO_DATE.get(extension), bbox_inches=part)
     figure.set_layout_engine(None)  # laid out once, for all formats
     return file.getvalue()
 
@@ -106,8 +108,10 @@ def _legend(figure: Figure, handles: Sequence[Any], names: Sequence[str], *, bes
     if beside:
         figure.legend(handles, labels, loc="outside right center")
         return
-    across = min(len(labels), 100 // (max(map(len, labels)) + 8))
-    figure.legend(handles, labels, loc="outside lower center", ncols=ceil(len(labels) / ceil(len(labels) / across)))
+    across = min(len(labels), 115 // (max(map(len, labels)) + 8))
+    down = ceil(len(labels) / across)
+    figure.set_figheight(figure.get_figheight() + 0.17 * (down - 1))
+    figure.legend(handles, labels, loc="outside lower center", ncols=ceil(len(labels) / down))
 
 
 def _frame_scores(axes: Axes) -> None:
@@ -141,13 +145,17 @@ def _heat_figure(table: Table) -> Figure:
     means = np.array([[own.mean for own in line.entries] for line in table.lines], dtype=float)
     rows, columns = means.shape
     names = [_label(": ".join(line.keys)) for line in table.lines]
-    longest = max(len(_label(name, 14)) for name in table.columns)
-    cell_width = max(0.36, 0.068 * longest, *(0.068 * len(_label(name, 14)) / width for name, width in table.spans))
-    has_leaders = any(own.is_leader for line in table.lines for own in line.entries)
-    title = table.title + " (*: best, or not significantly worse)" * has_leaders
+    headings = [fill(_label(name, 22), 12) for name in table.columns]
+    depth = max(heading.count("\n") for heading in headings)
+    longest = max(len(part) for heading in headings for part in heading.split("\n"))
+    cell_width = max(0.36, 0.068 * longest, *(0.072 * len(_label(name, 14)) / width for name, width in table.spans))
+    entries = [own for line in table.lines for own in line.entries]
+    title = table.title + " (*: best or tied)" * any(own.is_leader for own in entries)
+    title += " (n/a: incomplete)" * any(own.is_hole for own in entries)
     width = max(0.3 + 0.068 * max(map(len, names)) + cell_width * columns, 0.075 * min(len(title), 90), 3)
-    figure = _figure(title, 0.75 + 0.185 * rows, width)
-    axes = figure.add_subplot(xlim=(0, columns), ylim=(rows, 0))
+    figure = _figure(title, 0.75 + 0.185 * (rows + depth), width)
+    rule = -1.05 - 0.7 * depth
+    axes = figure.add_subplot(xlim=(0, columns), ylim=(rows, rule - 1))
     axes.set_axis_off()
     axes.pcolormesh(means, cmap="Blues", vmin=0, vmax=1, edgecolor="white", linewidth=0.5)
     for row, (name, line) in enumerate(zip(names, table.lines, strict=True)):
@@ -156,11 +164,12 @@ def _heat_figure(table: Table) -> Figure:
             text = "n/a" if own.is_hole else own.text if np.isnan(mean) else f"{mean:.2f}"
             text, colour = text + "*" * own.is_leader, "white" if mean > 0.62 else "black"
             axes.text(column + 0.5, row + 0.55, text, color=colour, size=7, ha="center", va="center", in_layout=False)
-    for column, name in enumerate(table.columns):
-        axes.annotate(_label(name, 14), (column + 0.5, 0), (0, 3), textcoords="offset points", ha="center")
+    for column, heading in enumerate(headings):
+        axes.annotate(heading, (column + 0.5, 0), (0, 3), textcoords="offset points", ha="center")
     for (name, width), end in zip(table.spans, accumulate(width for _, width in table.spans), strict=True):
-        axes.annotate(_label(name, 14 * width), (end - width / 2, 0), (0, 14), textcoords="offset points", ha="center")
-        axes.axvline(end, color="white", linewidth=3)
+        axes.annotate(_label(name, 14 * width), (end - width / 2, rule - 0.25), ha="center")
+        axes.hlines(rule, end - width + 0.08, end - 0.08, "#999999", linewidth=0.5)
+        axes.vlines(end, 0, rows, "white", linewidth=3)
     return figure
 
 
@@ -212,7 +221,7 @@ def cost_figure(board: Board) -> Figure | None:
         handles += axes.plot(times[system], own.mean, linestyle="", markersize=6, zorder=3, **look)
         axes.vlines(times[system], own.low or 0, own.high or 0, color=look["color"], linewidth=0.9)
     if others := [(time, f1[system].mean) for system, time in times.items() if time and system not in featured]:
-        handles += axes.plot(*zip(*others, strict=True), "o", color="#999999", fillstyle="none")
+        handles += axes.plot(*zip(*others, strict=True), "o", color="#BBBBBB", fillstyle="none")
         names.append("others")
     fastest, slowest = min(filter(None, times.values())), max(times.values())
     axes.set(xscale="log", xlim=(fastest / 2, slowest * 2))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from hpc_ner import __version__
-from hpc_ner.config import Config
+from hpc_ner.config import ON_RIDGE, Config
 from hpc_ner.report.collect import Scored
 from hpc_ner.report.findings import listed
 from hpc_ner.report.score_tables import span
@@ -12,6 +12,13 @@ from hpc_ner.report.settings import without_folders
 
 _MOST = 40
 _OBJECTIVES = {"maml": "first-order MAML", "prototypical": "a prototypical loss", "supervised": "supervised learning"}
+_METHODS = {
+    "paper": "a few gradient steps on the support; Bouabdallaoui et al., 2025",
+    "ridge": "closed-form regression on frozen word vectors",
+    "proto": "ProtoBERT's nearest prototype",
+    "nnshot": "NNShot's nearest neighbour",
+    "structshot": "StructShot's nearest neighbour with Viterbi decoding",
+}
 _TRAINED_ON = {
     "seen": "the training split, with the test's types",
     "unseen": "other types of the same corpus than those validated and tested",
@@ -45,12 +52,14 @@ def _systems(cells: Sequence[Scored]) -> Iterator[str]:
     for own in (own for own in cells if own.task):
         prefix = f"methods.{own.cell.method}."
         settings = (
-            f"{key.removeprefix(prefix)} {value}" for key, value in own.settings.items() if key.startswith(prefix)
+            f"{key.removeprefix(prefix)} = {value}" for key, value in own.settings.items() if key.startswith(prefix)
         )
         variants[own.cell.method, ", ".join(settings)][own.cell.model] = None
     for (method, text), users in variants.items():
-        whose = f" for {listed(users)}" if len(users) < len(models) else ""
-        yield f"The method {method}{whose} used {text or 'no settings'}."
+        whose = f", for {listed(users)}," if len(users) < len(models) else ""
+        rule = method.removesuffix(ON_RIDGE)
+        meaning = f" ({_METHODS[rule]}{', on the vectors of ridge' * (rule != method)})" if rule in _METHODS else ""
+        yield f"The method {method}{meaning} used{whose} {text or 'no settings'}."
     if outside := [own.cell.model for own in cells if not own.task]:
         yield f"The predictions of {listed(outside)} were made elsewhere, and scored on the same episodes."
 
@@ -63,11 +72,12 @@ def _episodes(config: Config, cells: Sequence[Scored]) -> Iterator[str]:
         yield f"Those of {listed(fixed)} were taken as given from a file."
     if drawn := [own for own in cells if own.columns and own.cell.dataset not in fixed]:
         ways = span(own.summary["ways"] for own in drawn)
+        ways = f"all the test's types ({ways})" if settings.ways == "all" else f"{ways} random types"
         queries = span(size for own in drawn for size in set(own.columns["query_sentences"].tolist()))
         unit = "K sentences" if settings.support_sampler == "sentences" else "K to 2K mentions"
         yield (
-            f"A drawn episode (seed {settings.seed}) has {'all' if settings.ways == 'all' else 'a random'} {ways} "
-            f"types, a {settings.query_sampler} query of {queries} sentences and a disjoint support of {unit} a type, "
+            f"{'Any other' if fixed else 'An'} episode (seed {settings.seed}) has {ways}, "
+            f"a {settings.query_sampler} query of {queries} sentences and a disjoint support of {unit} a type, "
             f"for K = {listed(sorted({own.cell.shots for own in drawn}), _MOST)}."
         )
         if config.augment.enabled:
@@ -96,8 +106,8 @@ def _protocols(config: Config, cells: Sequence[Scored]) -> Iterator[str]:
             languages = listed(train.languages or ["the test's language"], _MOST)
             yield (
                 f"Under protocol {name}, each model was first trained on {_TRAINED_ON[protocol.kind]}{source}, in "
-                f"{languages}, by {_OBJECTIVES[train.objective]}: at most {train.max_episodes:,} episodes with K = "
-                f"{listed(train.shots, _MOST)}, {train.episodes_per_step} a step, under AdamW (learning rate "
+                f"{languages}, by {_OBJECTIVES[train.objective]}: at most {train.max_episodes:,} episodes (K = "
+                f"{listed(train.shots, _MOST)}) in steps of {train.episodes_per_step}, under AdamW (learning rate "
                 f"{train.encoder_lr:g} for the encoder and {train.head_lr:g} for a head, weight decay "
                 f"{train.weight_decay:g}, {100 * train.warmup:g}% warm-up, clipping at {train.clip:g}). It was "
                 f"validated on {config.episodes.val} episodes after every {train.validate_every:,}, with patience "

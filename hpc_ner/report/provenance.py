@@ -71,7 +71,7 @@ def _test_data(cells: Sequence[Scored]) -> Table:
     keys = ("Dataset", "Language", "Episodes hash", "Types", "Distinct queries", "Read, repaired and removed", "Short")
     caption = (
         "The hash covers the file's sentences and how episodes were drawn from them. Entities opened by I- were "
-        "repaired to B-. Short: the mean lack an episode, and the types with fewer than K mentions in some support."
+        "repaired to B-. Short: what an episode lacks on average, and the types with under K mentions in a support."
     )
     return _table("Test data", caption, keys, rows)
 

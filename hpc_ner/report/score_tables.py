@@ -75,8 +75,9 @@ def ranking_table(board: Board) -> Table:
     for system in [*ranking.systems, *(own for own in board.systems if own not in ranking.systems)]:
         entries = [entry(board, system, own) for own in columns.values()]
         lines.append(Line(system, entries + _against_best(ranking, system)))
-    caption = f"Macro F1 on {scope(board, trials)}. {_mean_and_interval(board)}"
-    tests = ["Behind the best", "p (Holm)"] if ranking.pairs else []
+    weights = "; each test file and number of shots weighs the same" * (len(trials) > 1)
+    caption = f"Macro F1 on {scope(board, trials)}{weights}. {_mean_and_interval(board)}"
+    tests = ["Behind best", "p (Holm)"] if ranking.pairs else []
     return Table(
         title=f"Ranking, {board.title}",
         caption=f"{caption} {_BOLD.format('of a column')}" if tests else caption,

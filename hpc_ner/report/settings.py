@@ -10,7 +10,7 @@ from hpc_ner.run import Cell, Task
 from hpc_ner.storage import digest
 
 Settings = dict[str, str]
-_NO_EFFECT = ("name", "version", "checkpoint_every_s", "keep_weights")
+_NO_EFFECT = dict.fromkeys(("name", "version", "checkpoint_every_s", "keep_weights"))
 
 
 def without_folders(text: str) -> str:
@@ -30,7 +30,7 @@ def flat(values: Mapping[str, object], prefix: str = "") -> Settings:
     for key, value in values.items():
         if isinstance(value, Mapping):
             found |= flat(value, f"{prefix}{key}.")
-        elif value is not None and key not in _NO_EFFECT:
+        elif value is not None:
             found[f"{prefix}{key}"] = _text(value)
     return found
 
@@ -38,11 +38,11 @@ def flat(values: Mapping[str, object], prefix: str = "") -> Settings:
 def system_settings(config: Config, cell: Cell, task: Task) -> Settings:
     """All that makes one model and method what they are, whatever they are tested on."""
     found = {"the model's files": task.model.id}
-    found |= flat(method_identity(config, cell.method, task.model), f"methods.{cell.method}.")
-    return found | (flat(asdict(task.training.settings), "train.") if task.training else {})
+    found |= flat(method_identity(config, cell.method, task.model) | _NO_EFFECT, f"methods.{cell.method}.")
+    return found | (flat(asdict(task.training.settings) | _NO_EFFECT, "train.") if task.training else {})
 
 
-def test_settings(config: Config, cell: Cell) -> Settings:
+def episode_settings(config: Config, cell: Cell) -> Settings:
     found = flat(asdict(config.episodes) | {"test": None, "val": None}, "episodes.") | {"precision": config.precision}
     found |= flat(asdict(config.augment) if config.augment.enabled else {"enabled": False}, "augment.")
     if protocol := config.protocols.get(cell.protocol):

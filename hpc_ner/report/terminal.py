@@ -8,6 +8,7 @@ from hpc_ner.report.table import Entry, Table
 
 MAX_ROWS = 60
 MAX_CHAPTERS = 8
+_GAP = 3
 
 
 def show(contents: Contents) -> None:
@@ -35,10 +36,19 @@ def _show_table(table: Table) -> None:
     varying = varying or [len(table.keys) - 1]
     constant = [key for at, key in enumerate(table.lines[0].keys) if at not in varying]
     console.say("\n" + printable(", ".join([table.title, *constant])))
-    rows = ([*(printable(line.keys[at]) for at in varying), *map(_text, line.entries)] for line in table.lines)
-    console.show_table([*(table.keys[at] for at in varying), *map(printable, table.columns)], rows)
-    console.say(printable(table.caption.replace("Bold:", "*:")))
+    headings = [*(table.keys[at] for at in varying), *map(printable, table.columns)]
+    for margins in (True, False):
+        rows = [
+            [*(printable(line.keys[at]) for at in varying), *(_text(own, margins) for own in line.entries)]
+            for line in table.lines
+        ]
+        width = sum(_GAP + max(map(len, column)) for column in zip(headings, *rows, strict=True)) - _GAP
+        if width <= console.out.width or not console.out.is_terminal:
+            break
+    console.show_table(headings, rows)
+    narrow = "" if margins else " This window is too narrow for the intervals."
+    console.say(printable(table.caption.replace("Bold:", "*:")) + narrow)
 
 
-def _text(entry: Entry) -> str:
-    return f"{entry.text}{'*' * entry.is_leader} {entry.margin}".strip()
+def _text(entry: Entry, margins: bool) -> str:
+    return f"{entry.text}{'*' * entry.is_leader} {entry.margin * (margins or entry.is_hole)}".strip()

@@ -1,0 +1,203 @@
+"""What a report says, on synthetic records. test_report_formats.py has how it is set."""
+
+import json
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from hpc_ner.config_loading import load_config
+from hpc_ner.errors import InputError, WorkError
+from hpc_ner.report import figures
+from hpc_ner.report.collect import collect
+from hpc_ner.report.contents import Contents
+from hpc_ner.report.export import export_episodes
+from hpc_ner.report.merge import merge
+from hpc_ner.report.outside import score
+from hpc_ner.report.records import read_records, write_records
+from tests.builders import Study, make_sentences, read_csv, read_jsonl, write_conll
+from tests.synthetic import fill, plan_only
+
+GRID = ("grid.models=[org/good,org/twin,org/bad]", "grid.languages=[en,de]", "grid.methods=[ridge]", "episodes.test=20")
+
+
+def skill(cell):
+    return (0.3 if cell.model == "org/bad" else 0.7) + 0.03 * cell.shots
+
+
+@pytest.fixture
+def study(tmp_path):
+    return Study(tmp_path, tmp_path)
+
+
+def made(study, *overrides, name="run", **options):
+    return fill(*plan_only(study, *GRID, f"output={study.folder / name}", *overrides), skill, **options)
+
+
+def rows(run, file, **wanted):
+    return [row for row in read_csv(run.report / file) if wanted.items() <= row.items()]
+
+
+def f1s(run, **wanted):
+    return np.array([float(row["f1"]) for row in rows(run, "episodes.csv", **wanted)])
+
+
+def test_tables_and_comparisons_follow_from_the_episodes(study, capsys):
+    merge([run := made(study)], csv_only=True)
+    table = {row["statistic"]: row for row in rows(run, "table-f1.csv", model="org/bad", shots="3-shot")}
+    english, german = (f1s(run, model="org/bad", shots="3", language=own) for own in ("en", "de"))
+    for column, scores in (("en", english), ("de", german), ("Average", (english + german) / 2)):
+        expected = [scores.mean(), stats.tstd(scores), *stats.ttest_1samp(scores, 0).confidence_interval(), 20]
+        found = [float(table[own][column]) for own in ("mean", "std", "ci_low", "ci_high", "episodes")]
+        assert found == pytest.approx(expected, abs=1e-4)
+
+    compared = rows(run, "comparisons.csv", language="de", shots="1")
+    assert len(compared) == 3
+    for row, factor in zip(sorted(compared, key=lambda own: float(own["p"])), (3, 2, 1), strict=True):
+        sides = (f1s(run, model=row[side], language="de", shots="1") for side in ("model", "other_model"))
+        p = stats.ttest_rel(*sides).pvalue
+        assert (float(row["p"]), float(row["p_holm"])) == pytest.approx((p, min(1, factor * p)), rel=0.01, abs=0)
+    assert {row["model"] for row in rows(run, "table-ranking.csv", statistic="bold")} == {"org/good", "org/twin"}
+    assert "No clear winner" in capsys.readouterr().out
+    assert rows(run, "table-accuracy.csv", accuracy="episode = meta") and rows(run, "table-accuracy.csv", model="all O")
+
+
+def test_seeds_vary_apart_from_episodes(study):
+    merge([run := made(study, "grid.seeds=[0,1,2]", "episodes.ways=2")], csv_only=True)
+    scores = f1s(run, model="org/good", shots="1", language="en").reshape(3, 20)
+    table = {row["statistic"]: float(row["en"]) for row in rows(run, "table-f1.csv", model="org/good", shots="1-shot")}
+    assert (table["episodes"], table["seeds"]) == (20, 3)
+    expected = stats.tstd(scores.mean(axis=0)), stats.tstd(scores.mean(axis=1))
+    assert (table["std"], table["seed_std"]) == pytest.approx(expected, rel=1e-3)
+    meta = [float(row["meta_accuracy"]) for row in rows(run, "summary.csv", model="org/bad", shots="1", language="en")]
+    (shown,) = rows(run, "table-accuracy.csv", model="org/bad", shots="1-shot", accuracy="meta", statistic="mean")
+    assert float(shown["en"]) == pytest.approx(np.mean(meta), abs=1e-4)
+
+
+def test_holes_are_shown_with_their_command_and_never_averaged(study, capsys):
+    holes = {("org/good", "de", 1, 1): 5, ("org/twin", "en", 3, 0): 0, ("org/twin", "en", 3, 1): 0}
+    run = made(
+        study, "grid.seeds=[0,1]", recorded=lambda own: holes.get((own.model, own.language, own.shots, own.seed))
+    )
+    merge([run], csv_only=True)
+    partial, missing = rows(run, "table-f1.csv", statistic="status")
+    assert (partial["de"], partial["Average"], missing["en"]) == ("partial 25/40", "incomplete", "missing")
+    (means,) = rows(run, "table-f1.csv", model="org/good", shots="1-shot", statistic="mean")
+    assert means["en"] and not means["de"] and not means["Average"]
+    assert len(rows(run, "comparisons.csv", language="de", shots="1")) == 1
+    said = capsys.readouterr().out
+    assert "Incomplete: 3 cells of 24" in said and "(25/40)" in said and "org/bad · ridge scores" in said
+    (command,) = (shlex.split(line) for line in said.splitlines() if "hpc-ner grid" in line)
+    assert load_config(command[2:]) == run.read_plan().config
+
+
+@pytest.mark.parametrize("recorded", [0, 1])
+def test_a_run_with_next_to_nothing_has_a_report(study, recorded):
+    run = made(study, "episodes.test=1", "grid.languages=[en]", "grid.shots=[1]", recorded=lambda cell: recorded)
+    merge([run])
+    assert ("Nothing is complete yet", "One episode allows no test")[recorded] in (run.report / "report.md").read_text()
+    assert not rows(run, "comparisons.csv") and "<b>0." not in (run.report / "report.html").read_text()
+
+
+def test_records_and_runs_given_twice_count_once(study):
+    merge([run := made(study)], csv_only=True)
+    before = {path.name: path.read_bytes() for path in run.report.glob("*.csv")}
+    folder = run.records(run.read_plan().tasks[0].evaluations[0])
+    write_records(folder, [own[3] for own in read_records(folder, 20).values()], {})
+    merge([run, run], run.report, csv_only=True)
+    assert {path.name: path.read_bytes() for path in run.report.glob("*.csv")} == before
+
+
+@pytest.mark.parametrize(
+    ("changes", "told"),
+    [
+        (["episodes.seed=1"], r"episodes.seed \(0 against 1\)"),
+        (["methods.ridge.penalty=7"], r"methods.ridge.penalty \(.* against 7\)"),
+        (["methods.ridge.penalty=7", "grid.seeds=[1]"], "methods.ridge.penalty"),
+        (["datasets.toy.files.test='{lang}/val.conll'"], "its test sentences"),
+    ],
+)
+def test_other_work_under_one_name_is_refused_with_the_difference(study, monkeypatch, changes, told):
+    monkeypatch.chdir(study.folder)
+    other = made(study, *changes, name="other")
+    with pytest.raises(InputError, match=told):
+        merge([made(study), other], study.folder / "joint", csv_only=True)
+
+
+def test_systems_on_other_episodes_get_other_tables(study):
+    runs = made(study), made(study, "grid.models=[org/new,org/newer]", "episodes.seed=1", name="other")
+    merge(runs, runs[0].report, csv_only=True)
+    assert {row["model"] for row in rows(runs[0], "table-f1.csv", episode_set="2")} == {"org/new", "org/newer"}
+    assert all(("new" in row["model"]) == ("new" in row["other_model"]) for row in rows(runs[0], "comparisons.csv"))
+
+
+def test_runs_of_unequal_length_are_compared_on_what_they_share(study):
+    runs = made(study), made(study, "grid.models=[org/new]", "episodes.test=8", name="other")
+    merge(runs, runs[0].report, csv_only=True)
+    (row,) = rows(runs[0], "comparisons.csv", model="org/new", other_model="org/bad", language="en", shots="1")
+    sides = (f1s(runs[0], model=own, language="en", shots="1")[:8] for own in ("org/new", "org/bad"))
+    assert (row["episodes"], float(row["p"])) == ("8", pytest.approx(stats.ttest_rel(*sides).pvalue, rel=0.01))
+
+
+def test_one_name_for_two_things_in_different_cells_is_pointed_out(study):
+    runs = made(study), made(study, "grid.shots=[5]", "methods.ridge.penalty=7", name="other")
+    assert any("methods.ridge.penalty" in caveat for caveat in Contents(collect(runs)).caveats)
+
+
+def test_an_outside_system_joins_the_tables_of_every_protocol(study):
+    run = made(study, "grid.protocols=[none,seen]", "grid.languages=[en]", "grid.shots=[1]")
+    export_episodes(run, study.folder / "episodes")
+    (path,) = (study.folder / "episodes").iterdir()
+    path.write_text("".join(json.dumps(own | {"predicted": own["query"]["bio"]}) + "\n" for own in read_jsonl(path)))
+    score(run, [path], "oracle")
+    contents = Contents(collect([run]))
+    assert [own.answer.headline.split(" wins")[0] for own in contents.chapters] == [
+        "oracle · predictions (outside)"
+    ] * 2
+    assert "oracle were made elsewhere" in contents.methods[0]
+
+
+def test_provenance_and_methods_give_what_was_used(study):
+    sentences = make_sentences(60, 0) + [own for own in make_sentences(9, 1, ("RARE",)) if len(own.mentions) == 1][:2]
+    path = write_conll(study.folder / "en" / "test.conll", sentences + sentences[:3])
+    path.write_text(path.read_text().replace("B-", "I-", 1))
+    run = made(study, "grid.languages=[en]", "grid.protocols=[seen]", "train.objective=maml", "train.head_lr=0.125")
+    contents = Contents(collect([run]))
+    facts = " ".join(key for table in contents.provenance for line in table.lines for key in line.keys)
+    identity = contents.cells[0].summary["episodes_id"]
+    for fact in ("abacus", "f00d", "fp32", identity, "1 entities opened by I-", "3 repeats removed", "types RARE"):
+        assert fact in facts
+    for fact in ("org/bad on toy (en)", "20 test episodes", "K = 1 and 3", "first-order MAML", "0.125 for a head"):
+        assert fact in contents.methods[0]
+    assert any("not few-shot in the strict sense" in caveat for caveat in contents.caveats)
+
+
+def test_a_failed_drawing_keeps_the_scores_and_nothing_stale(study, monkeypatch):
+    run = made(study)
+    (run.report / "figures" / "seen").mkdir(parents=True)
+    stale, own = [run.report / "figures/seen/learning.pdf", run.report / "table-pooled-f1.tex"], run.report / "my.tex"
+    for path in (*stale, own):
+        path.write_text("old")
+    monkeypatch.setitem(figures.FIGURES, "shots", lambda board: 1 / 0)
+    with pytest.raises(WorkError, match="are complete, but drawing the report failed"):
+        merge([run])
+    assert len(rows(run, "summary.csv")) == 12 and "org/good" in (run.report / "report.html").read_text()
+    assert own.exists() and not any(path.exists() for path in stale)
+
+
+@pytest.mark.parametrize("name", ["methods.tex", "summary.csv"])
+def test_the_users_own_file_is_not_replaced(study, name):
+    (own := study.folder / name).write_text("mine")
+    with pytest.raises(InputError, match="Choose another --output"):
+        merge([made(study)], study.folder)
+    assert own.read_text() == "mine"
+
+
+def test_merges_at_once_leave_one_whole_report(study):
+    merge([run := made(study)], csv_only=True)
+    before = {path.name: path.read_bytes() for path in run.report.iterdir()}
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: merge([run], csv_only=True), range(3)))
+    assert {path.name: path.read_bytes() for path in run.report.iterdir()} == before
