@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from hpc_ner import __version__, console
-from hpc_ner.errors import InputError, WorkError
+from hpc_ner.errors import InputError, WorkError, explain
 from hpc_ner.verbs import exchanging, inspecting, reporting, running, tagging, watching
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -39,6 +39,6 @@ def main() -> None:
     try:
         app(prog_name="hpc-ner")
     except (InputError, WorkError, OSError) as error:
-        console.complain(f"Error: {error}")
+        console.complain(explain(error))
         is_bad_path = isinstance(error, OSError) and error.errno in _BAD_PATH
         sys.exit(2 if isinstance(error, InputError) or is_bad_path else 1)

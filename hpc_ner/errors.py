@@ -23,5 +23,9 @@ def suggest(name: object, valid: Iterable[object]) -> str:
     return (f"Did you mean '{names[nearest[0]]}'? " if nearest else "") + f"Use one of: {', '.join(names.values())}."
 
 
+def explain(error: BaseException) -> str:
+    return f"Error: {error}"
+
+
 def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)

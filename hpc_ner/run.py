@@ -73,6 +73,8 @@ class Task:
     model: Model
     training: Training | None
     evaluations: list[Evaluation] = field(default_factory=list)
+    cost: float = 0.0
+    """Estimated seconds, by which tasks are ordered and packed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,13 +87,23 @@ class Plan:
 class Progress:
     """What a task last said of itself."""
 
-    state: Literal["pending", "running", "done", "failed"] = "pending"
+    state: Literal["pending", "running", "interrupted", "done", "failed"] = "pending"
     restarts: int = 0
     train_episode: int = 0
     resumed_from: int = 0
+    saved: list[int] = field(default_factory=list)
+    """How far the work on disk was at the latest start."""
+    idle_starts: int = 0
+    """Starts in a row before it that saved nothing."""
     error: str | None = None
+    job: str | None = None
     host: str | None = None
     pid: int | None = None
+
+
+def checkpoints_in(folder: Path) -> dict[int, Path]:
+    """A training's finished checkpoints, by episode."""
+    return {int(path.parent.name.partition("-")[2]): path.parent for path in folder.glob("episode-*/state.json")}
 
 
 @dataclass(frozen=True)
@@ -134,6 +146,11 @@ class Run:
     def logs(self) -> Path:
         return self.root / "logs"
 
+    @property
+    def code(self) -> Path:
+        """A link to the copy of this package that made the plan."""
+        return self.root / "code" / "latest"
+
     def episodes(self, name: str) -> Path:
         return self.root / "episodes" / f"{name}.h5"
 
@@ -161,5 +178,5 @@ class Run:
     def task_lock(self, task: Task) -> Path:
         return self.root / "tasks" / f"{task.id}.lock"
 
-    def local_log(self, task: Task) -> Path:
+    def log(self, task: Task) -> Path:
         return self.logs / f"{task.id}.log"

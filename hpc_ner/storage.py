@@ -6,6 +6,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +19,8 @@ FORMAT_VERSION = 1
 """Stamped on the run folder and on every file in it that outlives a process."""
 
 T = TypeVar("T")
+
+_adapter: Any = cache(TypeAdapter)
 
 
 def digest(*parts: object) -> str:
@@ -58,6 +61,12 @@ def writing(path: Path, *, first_wins: bool = False) -> Iterator[Path]:
         aside.unlink(missing_ok=True)
 
 
+def drop_unfinished(folder: Path) -> None:
+    """What a kill left half written. Only for the folder's one writer."""
+    for path in folder.glob(".*.tmp"):
+        path.unlink(missing_ok=True)
+
+
 def check_format(path: Path, version: int) -> None:
     if version > FORMAT_VERSION:
         raise InputError(
@@ -75,6 +84,7 @@ def read_json(path: Path, kind: type[T]) -> T:
     try:
         stored: dict[str, Any] = json.loads(path.read_bytes())
         check_format(path, stored.pop("format"))
-        return TypeAdapter(kind).validate_python(stored)
+        value: T = _adapter(kind).validate_python(stored)
+        return value
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, ValidationError) as error:
         raise InputError(f"{path} is damaged or was not written by hpc_ner ({first_line(error)}).") from error

@@ -13,6 +13,7 @@ from hpc_ner.cluster.grid import prepared
 from hpc_ner.config_loading import load_config
 from hpc_ner.data.tags import Sentence
 from hpc_ner.engine.task import run_task
+from hpc_ner.engine.workers import work_here
 from hpc_ner.report.export import export_predictions
 from hpc_ner.report.merge import merge
 from hpc_ner.run import Run
@@ -190,8 +191,8 @@ class Study:
         """Like `grid`, but in this process, which has torch loaded already."""
         run, plan = self.prepare(*overrides)
         for task in plan.tasks:
-            run_task(run, plan.config, task)
-        merge([run])
+            run_task(run, plan.config, task, work_here)
+        merge([run], csv_only=True)
         return run, plan
 
     def status(self):

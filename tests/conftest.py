@@ -1,6 +1,6 @@
 import os
 import subprocess
-import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -9,11 +9,10 @@ import pytest
 from hypothesis import settings
 
 from tests import builders
+from tests.sandbox import sandbox
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-
-SANDBOX = Path(__file__).parent.parent / "slurm" / "slurm-sandbox"
 
 
 def unavailable(reason):
@@ -28,16 +27,15 @@ def corpora():
     return folder.resolve()
 
 
-@pytest.fixture(scope="session")
-def slurm():
-    """A real two-node Slurm cluster on this machine."""
-    with tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp") as folder, pytest.MonkeyPatch.context() as patch:
-        started = subprocess.run([SANDBOX, "up", folder], capture_output=True, text=True)
-        if started.returncode:
-            unavailable(f"Slurm cannot start here: {started.stderr[-300:]}")
-        patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
+@pytest.fixture(scope="module")
+def slurm(request):
+    """A real two-node Slurm cluster on this machine, with the test module's SANDBOX settings."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(sandbox(**getattr(request.module, "SANDBOX", {})))
+        except subprocess.CalledProcessError as error:
+            unavailable(f"Slurm cannot start here: {error.stderr[-300:]}")
         yield
-        subprocess.run([SANDBOX, "down", folder], check=True)
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import os
 import pytest
 
 from hpc_ner.engine.task import run_task
+from hpc_ner.engine.workers import work_here
 from hpc_ner.report.merge import merge
 from hpc_ner.run import Run
 from tests.builders import cli, read_csv
@@ -56,7 +57,7 @@ def test_the_whole_grid_runs_from_the_hubs_layouts_with_tiny_models(tmp_path, ti
     run = Run.open(tmp_path / "results" / "paper")
     plan = run.read_plan()
     for task in plan.tasks:
-        run_task(run, plan.config, task)
+        run_task(run, plan.config, task, work_here)
     merge([run])
     rows = read_csv(run.report / "summary.csv")
     assert len(rows) == len({row["cell_id"] for row in rows}) == 225

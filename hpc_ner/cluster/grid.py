@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from hpc_ner import console
 from hpc_ner.cluster import slurm
 from hpc_ner.cluster.layout import describe_ranks
 from hpc_ner.cluster.local import run_locally
 from hpc_ner.cluster.planning import prepare
+from hpc_ner.cluster.snapshot import snapshot_package
 from hpc_ner.cluster.status import read_status
 from hpc_ner.config import Config
 from hpc_ner.errors import WorkError
-from hpc_ner.report.merge import merge
+from hpc_ner.locks import lock_at
 from hpc_ner.report.records import count_recorded
 from hpc_ner.run import Plan, Run
 
@@ -24,7 +25,7 @@ from hpc_ner.run import Plan, Run
 def prepared(config: Config) -> Iterator[tuple[Run, Plan]]:
     """The run, with no other `grid` or `prepare` at work on it."""
     run = Run.create(Path(config.output))
-    lock = FileLock(run.root / ".grid.lock")
+    lock = lock_at(run.root / ".grid.lock")
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -32,6 +33,7 @@ def prepared(config: Config) -> Iterator[tuple[Run, Plan]]:
             lock.acquire()
     try:
         plan = prepare(run, config)
+        snapshot_package(run)
         cells = sum(len(evaluation.cells) for task in plan.tasks for evaluation in task.evaluations)
         console.say(f"Prepared {run.root}: {console.count(cells, 'cell')} in {console.count(len(plan.tasks), 'task')}.")
         for line in describe_ranks(config):
@@ -59,6 +61,8 @@ def run_grid(config: Config, *, wait: bool) -> None:
             console.say(f"Follow it with: hpc-ner status {shlex.quote(str(run.root))}")
             return
         slurm.wait(run)
+    from hpc_ner.report.merge import merge
+
     merge([run])
     if unfinished := [status for status in read_status(run, plan) if status.state != "done"]:
         lines = [task.trouble for task in unfinished]

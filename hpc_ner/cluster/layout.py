@@ -33,10 +33,18 @@ def lesson_of(config: Config, cell: Cell) -> Lesson | None:
     return Lesson(cell.protocol, protocol.source or cell.dataset, languages)
 
 
-def task_name(cell: Cell, lesson: Lesson | None) -> str:
+def _task_name(cell: Cell, lesson: Lesson | None) -> str:
     if lesson is None:
         return f"{cell.model} none"
     return f"{cell.model} {lesson.protocol} {lesson.dataset} {'+'.join(lesson.languages)} seed {cell.seed}"
+
+
+def group_tasks(config: Config) -> dict[str, list[Cell]]:
+    """Each task's cells, by its name."""
+    tasks: dict[str, list[Cell]] = {}
+    for cell in list_cells(config):
+        tasks.setdefault(_task_name(cell, lesson_of(config, cell)), []).append(cell)
+    return tasks
 
 
 def describe_ranks(config: Config) -> list[str]:

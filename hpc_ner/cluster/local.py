@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from hpc_ner import console
 from hpc_ner.config import Config
+from hpc_ner.engine.signals import REQUEUE_STATUS, STOPPED_STATUS
 from hpc_ner.report.records import count_recorded
 from hpc_ner.run import Plan, Run, Task
 
@@ -19,6 +21,7 @@ POLL_S = 0.5
 
 def run_locally(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
     free, waiting = _slots(plan.config, len(tasks)), list(reversed(tasks))
+    index_of = {task.id: index for index, task in enumerate(plan.tasks)}
     running: dict[subprocess.Popen[bytes], tuple[Task, dict[str, str]]] = {}
     text = [TextColumn(template, markup=False) for template in ("{task.description}", "{task.fields[phase]}")]
     columns = (*text, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
@@ -28,7 +31,7 @@ def run_locally(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
             while waiting or running:
                 while waiting and free:
                     task, slot = waiting.pop(), free.pop()
-                    running[_start(run, plan.tasks.index(task), task, slot)] = task, slot
+                    running[_start(run, index_of[task.id], task, slot)] = task, slot
                     bar_of[task.id] = bars.add_task(task.name, phase="starting")
                     if bars.disable:
                         console.say(f"Started {task.name}")
@@ -42,21 +45,29 @@ def run_locally(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
                         free.append(slot)
                         bars.remove_task(bar_of[task.id])
                         console.say(f"{_ending(process.returncode)} {task.name}")
+                        if process.returncode in (-signal.SIGKILL, REQUEUE_STATUS):
+                            waiting.append(task)  # the task itself gives up if it gets nowhere
+                        elif process.returncode in (-signal.SIGTERM, STOPPED_STATUS):
+                            waiting.clear()
         finally:
             for process in running:
                 process.terminate()
+            if running:
+                console.say("Saving the work so far.")
+            for process in running:
                 process.wait()
 
 
 def _start(run: Run, index: int, task: Task, slot: dict[str, str]) -> subprocess.Popen[bytes]:
     run.logs.mkdir(exist_ok=True)
-    command = [sys.executable, "-m", "hpc_ner", "task", str(run.root), str(index)]
-    with run.local_log(task).open("ab") as log:
-        return subprocess.Popen(command, env=os.environ | slot, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    command = [sys.executable, "-P", "-m", "hpc_ner", "task", str(run.root), str(index)]
+    path = {"PYTHONPATH": os.pathsep.join(filter(None, [str(run.code.resolve()), os.environ.get("PYTHONPATH")]))}
+    with run.log(task).open("ab") as log:
+        return subprocess.Popen(command, env=os.environ | slot | path, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
 
 def _ending(status: int) -> str:
-    return "Finished" if status == 0 else "Failed" if status > 0 else f"Signal {-status} killed"
+    return "Finished" if status == 0 else "Failed" if status in (1, 2) else "Stopped"
 
 
 def _phase(run: Run, config: Config, task: Task) -> tuple[str, int, int]:
@@ -67,7 +78,7 @@ def _phase(run: Run, config: Config, task: Task) -> tuple[str, int, int]:
 
 def _slots(config: Config, tasks: int) -> list[dict[str, str]]:
     """The environment of each task that may run at once: by default as many as the GPUs allow, or one."""
-    gpus = _visible_gpus() if config.device != "cpu" and config.cluster.gpus_per_task else []
+    gpus = visible_gpus() if config.device != "cpu" and config.cluster.gpus_per_task else []
     each = max(1, config.cluster.gpus_per_task)
     shares = [",".join(gpus[at : at + each]) for at in range(0, max(1, len(gpus) - each + 1), each)]
     count = min(tasks, config.cluster.max_parallel or len(shares))
@@ -79,7 +90,7 @@ def _slots(config: Config, tasks: int) -> list[dict[str, str]]:
     return slots
 
 
-def _visible_gpus() -> list[str]:
+def visible_gpus() -> list[str]:
     if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return [gpu for gpu in listed.split(",") if gpu not in ("", "-1")]
     if not shutil.which("nvidia-smi"):

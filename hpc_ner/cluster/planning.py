@@ -7,7 +7,8 @@ from omegaconf import OmegaConf
 
 from hpc_ner import console
 from hpc_ner.cluster.curriculum import Curriculum, draw_curriculum, test_of
-from hpc_ner.cluster.layout import lesson_of, list_cells, task_name
+from hpc_ner.cluster.estimate import Estimator
+from hpc_ner.cluster.layout import lesson_of
 from hpc_ner.config import Config
 from hpc_ner.data.drawing import EpisodeDrawer
 from hpc_ner.data.staging import stage_model
@@ -23,29 +24,29 @@ TRAINER_VERSION = 1
 
 def prepare(run: Run, config: Config) -> Plan:
     """Does only what the run folder lacks."""
-    cells, drawer = list(list_cells(config)), EpisodeDrawer(run, config)
+    estimator, drawer = Estimator(config), EpisodeDrawer(run, config)
+    cells = [cell for own in estimator.tasks.values() for cell in own]
     with console.working("Drawing episodes"):
         curriculum = draw_curriculum(config, cells, drawer)
     for label, notes in drawer.notes.items():
         console.say(f"{label}: " + ", ".join(f"{count:,} {what}" for what, count in notes.items() if count))
     models = _prepare_models(run, config, curriculum.files)
 
-    named: dict[str, Task] = {}
     tasks: dict[str, Task] = {}
     evaluations: dict[str, Evaluation] = {}
-    for cell in cells:
-        if (name := task_name(cell, lesson_of(config, cell))) not in named:
-            planned = _plan_task(config, cell, models[cell.model], curriculum)
-            named[name] = tasks.setdefault(planned.id, planned)
-        task, test = named[name], curriculum.tests[test_of(config, cell)]
-        if (evaluation_id := digest(task.id, test.identity)) not in evaluations:
-            evaluations[evaluation_id] = Evaluation(id=evaluation_id, episodes=test.name, cells=[])
-            task.evaluations.append(evaluations[evaluation_id])
-        method = method_identity(config, cell.method, task.model)
-        evaluations[evaluation_id].cells.append(replace(cell, id=digest(evaluation_id, method, cell.shots, cell.seed)))
+    for name, own in estimator.tasks.items():
+        planned = _plan_task(config, name, own[0], models[own[0].model], curriculum)
+        task = tasks.setdefault(planned.id, replace(planned, cost=estimator.seconds(own)))
+        methods = {method: digest(method_identity(config, method, task.model)) for method in config.grid.methods}
+        for cell in own:
+            test = curriculum.tests[test_of(config, cell)]
+            if (evaluation_id := digest(task.id, test.identity)) not in evaluations:
+                evaluations[evaluation_id] = Evaluation(id=evaluation_id, episodes=test.name, cells=[])
+                task.evaluations.append(evaluations[evaluation_id])
+            cell_id = digest(evaluation_id, methods[cell.method], cell.shots, cell.seed)
+            evaluations[evaluation_id].cells.append(replace(cell, id=cell_id))
 
-    # Long tasks first.
-    ordered = sorted(tasks.values(), key=lambda task: (task.training is None, task.model.family != "seq2seq"))
+    ordered = sorted(tasks.values(), key=lambda task: -task.cost)
     plan = Plan(config=config, tasks=ordered)
     with writing(run.root / "resolved.yaml") as aside:
         aside.write_text(OmegaConf.to_yaml(config), encoding="utf-8")
@@ -65,7 +66,7 @@ def _prepare_models(run: Run, config: Config, episode_files: list[str]) -> dict[
     return models
 
 
-def _plan_task(config: Config, cell: Cell, model: Model, curriculum: Curriculum) -> Task:
+def _plan_task(config: Config, name: str, cell: Cell, model: Model, curriculum: Curriculum) -> Task:
     identity: list[object] = [ENCODER_VERSION, model.id, model.tokenizer, config.precision]
     lesson, training = lesson_of(config, cell), None
     if lesson:
@@ -86,4 +87,4 @@ def _plan_task(config: Config, cell: Cell, model: Model, curriculum: Curriculum)
             {role: [file.identity for file in files] for role, files in drawn.items()},
             (training.keeps_head, config.episodes.val, cell.seed),
         ]
-    return Task(id=digest(identity), name=task_name(cell, lesson), model=model, training=training)
+    return Task(id=digest(identity), name=name, model=model, training=training)

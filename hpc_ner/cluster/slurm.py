@@ -1,53 +1,22 @@
-"""Tasks as a submitit job array, and the reducer as a job that follows it."""
+"""Tasks as submitit job arrays, and the reducer as a job that follows them."""
 
-import os
-import re
-import secrets
 import shutil
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import submitit
-from submitit.core.utils import DelayedSubmission, FailedJobError
+from submitit.core.utils import FailedJobError
 
 from hpc_ner import console
-from hpc_ner.cluster.jobs import Job, ask_slurm, in_flight, job_name, read_jobs, write_jobs
-from hpc_ner.config import Cluster
-from hpc_ner.engine.task import run_task
-from hpc_ner.errors import InputError
-from hpc_ner.report.merge import merge
+from hpc_ner.cluster.inside import run_reducer, run_tasks
+from hpc_ner.cluster.jobs import Flight, Job, array_of, ask_slurm, in_flight, read_jobs, write_jobs
+from hpc_ner.cluster.limits import pack, read_limits
+from hpc_ner.cluster.scripts import clean_environment, reducer_script, task_script
+from hpc_ner.errors import InputError, WorkError
 from hpc_ner.run import Plan, Run, Task
-from hpc_ner.storage import digest
-
-MAX_TIMEOUTS = 20
-REDUCER = {"time": 30, "cpus_per_task": 1, "mem": "4G"}
-_WORKING_STATES = {"PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "REQUEUED", "REQUEUE_HOLD", "STOPPED"}
-
-
-@dataclass(frozen=True)
-class _TaskCall:
-    root: str
-    task_id: str
-
-    def __call__(self) -> None:
-        run = Run.open(Path(self.root))
-        plan = run.read_plan()
-        # A later grid may have dropped it from the plan.
-        for task in plan.tasks:
-            if task.id == self.task_id:
-                run_task(run, plan.config, task)
-
-    def checkpoint(self) -> DelayedSubmission:
-        """Tells submitit to requeue at the time limit. All state is in the run folder already."""
-        return DelayedSubmission(self)
-
-
-def _reduce(root: str) -> None:
-    merge([Run.open(Path(root))])
+from hpc_ner.storage import digest, write_json
 
 
 def require_slurm() -> None:
@@ -56,101 +25,113 @@ def require_slurm() -> None:
 
 
 def submit(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
-    """Submit the tasks that no job in flight will finish, then a reducer that waits for all of them."""
-    cluster, jobs = plan.config.cluster, read_jobs(run)
-    flying = in_flight(run) if jobs.tasks else {}
-    live = {task_id: job for task_id, job in jobs.tasks.items() if flying.get(job.id) in _WORKING_STATES}
-    work = {task.id: digest(task.evaluations, plan.config.episodes.test) for task in tasks}
-    fresh = [task for task in tasks if task.id not in live or live[task.id].work != work[task.id]]
+    """Submit the tasks that no job in flight will finish, then a reducer that waits for all jobs."""
+    submission = _Submission(run, plan)
+    fresh = [task for task in tasks if not submission.is_covered(task)]
     if len(fresh) < len(tasks):
         console.say(f"{len(tasks) - len(fresh)} of {len(tasks)} tasks are already queued or running.")
-    with _submitting(cluster):
-        size = _max_array_size() if len(fresh) > 1 else 1
-        for start in range(0, len(fresh), size):
-            array = fresh[start : start + size]
-            earlier = [job.id for task in array if (job := jobs.tasks.get(task.id)) and job.id in flying]
-            if cluster.max_parallel and start:
-                earlier.append(_array_of(live[fresh[start - 1].id].id))  # a throttle holds within one array only
-            executor = _executor(run, cluster, earlier, **_task_resources(cluster))
-            submitted = executor.submit_array([_TaskCall(str(run.root), task.id) for task in array])
-            for task, element in zip(array, submitted, strict=True):
-                log = str(element.paths.stdout.relative_to(run.root))
-                live[task.id] = jobs.tasks[task.id] = Job(id=element.job_id, work=work[task.id], log=log)
-            write_jobs(run, jobs)
-            console.say(f"Submitted {console.count(len(array), 'task')} as job {_array_of(submitted[0].job_id)}.")
-        if fresh or flying.get(jobs.reducer or "") != "PENDING":
-            arrays = sorted({_array_of(job.id) for job in live.values()})
-            executor = _executor(
-                run, cluster, arrays, partition=cluster.merge_partition or cluster.partition, **REDUCER
+    submission.cancel_unplanned()
+    try:
+        with clean_environment(plan.config.cluster):
+            if fresh:
+                submission.submit_tasks(fresh)
+            submission.submit_reducer()
+    except FailedJobError as error:
+        raise InputError(
+            f"Slurm refused a job: {' '.join(str(error).split())}. `hpc-ner doctor` checks the keys under cluster. "
+            "Under a submit limit, set cluster.max_jobs; the reducer has no GPU, and may need cluster.merge_partition. "
+            "Running grid again submits only what is not queued yet."
+        ) from error
+
+
+class _Submission:
+    def __init__(self, run: Run, plan: Plan) -> None:
+        self._run, self._plan, self._cluster = run, plan, plan.config.cluster
+        self._jobs, self._flying = read_jobs(run), in_flight(run)
+
+    def is_covered(self, task: Task) -> bool:
+        job = self._jobs.tasks.get(task.id)
+        if job is None or job.id not in self._flying or job.work != self._work(task):
+            return False
+        progress = self._run.read_progress(task)
+        return self._flying[job.id].will_work and (progress.state, progress.job) != ("failed", job.id)
+
+    def cancel_unplanned(self) -> None:
+        """Waiting jobs of an earlier grid whose results no report would show."""
+        planned = {self._jobs.tasks[task.id].id for task in self._plan.tasks if task.id in self._jobs.tasks}
+        if unplanned := self._waiting({job.id for job in self._jobs.tasks.values()} - planned):
+            self._cancel(unplanned)
+            console.say(f"Cancelled {console.count(len(unplanned), 'waiting job')} that this grid no longer holds.")
+
+    def submit_tasks(self, tasks: Sequence[Task]) -> None:
+        # A task whose earlier job is still in flight follows that job, and must not hold up the others.
+        groups = [[task for task in tasks if bool(self._earlier_job(task)) == follows] for follows in (False, True)]
+        groups = [group for group in groups if group]
+        old_reducers = self._waiting({job for job, flight in self._flying.items() if flight.is_reducer})
+        limits = read_limits(self._cluster, len(self._flying))
+        room = limits.room + len(old_reducers) - 1
+        if room < len(groups):
+            raise WorkError(
+                "Your queued jobs leave no room under the submit limit. Run grid again once some have ended."
             )
-            jobs.reducer = executor.submit(_reduce, str(run.root)).job_id
-            write_jobs(run, jobs)
-    console.say(f"Job {jobs.reducer} will write the report to {run.report}.")
+        self._cancel(old_reducers)
+        for at, group in enumerate(groups):
+            share = room if at == len(groups) - 1 else max(1, room * len(group) // len(tasks))
+            packs = pack(group, [task.cost for task in group], share)
+            room -= len(packs)
+            for start in range(0, len(packs), limits.array_size):
+                self._submit_array(packs[start : start + limits.array_size])
+
+    def submit_reducer(self) -> None:
+        if not self._jobs.reducer or not self._waiting({self._jobs.reducer.id}):
+            script = reducer_script(self._run, self._cluster, self._arrays())
+            self._jobs.reducer = self._describe(script.executor().submit(run_reducer, str(self._run.root)))
+            write_jobs(self._run, self._jobs)
+        console.say(f"Job {self._jobs.reducer.id} will write the report to {self._run.report}.")
+
+    def _submit_array(self, packs: list[list[Task]]) -> None:
+        run, tasks = self._run, [task for own in packs for task in own]
+        # A throttle holds within one array only.
+        after = (
+            self._arrays() if self._cluster.max_parallel else sorted(set(filter(None, map(self._earlier_job, tasks))))
+        )
+        script = task_script(run, self._cluster, after)
+        write_json(script.folder / "plan.json", Plan(config=self._plan.config, tasks=tasks))
+        call = partial(run_tasks, str(run.root), str(script.folder / "plan.json"))
+        submitted = script.executor().map_array(call, [[task.id for task in own] for own in packs])
+        for own, job in zip(packs, submitted, strict=True):
+            self._jobs.tasks |= {task.id: self._describe(job, self._work(task)) for task in own}
+            self._flying[job.job_id] = Flight("PENDING", "", is_reducer=False)
+        write_jobs(run, self._jobs)
+        packed = f", packed into {len(packs)} for the submit limit," if len(packs) < len(tasks) else ""
+        console.say(f"Submitted {console.count(len(tasks), 'task')}{packed} as job {array_of(submitted[0].job_id)}.")
+
+    def _work(self, task: Task) -> str:
+        return digest(task.evaluations, self._plan.config.episodes.test)
+
+    def _describe(self, job: submitit.Job[Any], work: str = "") -> Job:
+        return Job(id=job.job_id, work=work, log=str(job.paths.stdout.relative_to(self._run.root)))
+
+    def _earlier_job(self, task: Task) -> str | None:
+        job = self._jobs.tasks.get(task.id)
+        return job.id if job and job.id in self._flying else None
+
+    def _arrays(self) -> list[str]:
+        return sorted({array_of(job) for job, flight in self._flying.items() if not flight.is_reducer})
+
+    def _waiting(self, jobs: set[str]) -> list[str]:
+        return [job for job, flight in self._flying.items() if job in jobs and flight.state == "PENDING"]
+
+    def _cancel(self, jobs: list[str]) -> None:
+        if jobs:
+            ask_slurm("scancel", *jobs)
+        for job in jobs:
+            del self._flying[job]
 
 
-def wait(run: Run) -> None:
+def wait(run: Run, message: str = "Waiting for Slurm (Ctrl-C leaves the jobs running)") -> None:
     pause = 1.0
-    with console.working("Waiting for Slurm (Ctrl-C leaves the jobs running)"):
+    with console.working(message):
         while in_flight(run):
             time.sleep(pause)
             pause = min(30.0, pause * 1.05)
-
-
-def _max_array_size() -> int:
-    """Slurm refuses a larger array whole."""
-    settings = ask_slurm("scontrol", "show", "config")
-    limits = re.findall(r"(?:MaxArraySize\s*= |max_array_tasks=)(\d+)", settings)
-    return max(1, min(map(int, limits), default=1))
-
-
-def _array_of(job_id: str) -> str:
-    return job_id.partition("_")[0]
-
-
-def _task_resources(cluster: Cluster) -> dict[str, Any]:
-    return {
-        "partition": cluster.partition,
-        "time": cluster.timeout_min,
-        "gres": f"gpu:{cluster.gpus_per_task}" if cluster.gpus_per_task else None,
-        "cpus_per_task": cluster.cpus_per_task,
-        "mem": f"{cluster.mem_gb}G" if cluster.mem_gb else None,
-        "array_parallelism": cluster.max_parallel or 1_000_000,
-        # Slurm's warning can come a minute early, which must not be at once for a short job.
-        "signal_delay_s": min(90, 5 * cluster.timeout_min),
-        "srun_args": [f"--cpus-per-task={cluster.cpus_per_task}"],
-    }
-
-
-def _executor(run: Run, cluster: Cluster, after: Sequence[str], **resources: Any) -> submitit.SlurmExecutor:
-    # A folder for each submission: submitit would take a recycled job number's old files for its own.
-    folder = run.logs / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-    executor = submitit.SlurmExecutor(folder, max_num_timeout=MAX_TIMEOUTS)
-    executor.update_parameters(
-        job_name=job_name(run),
-        account=cluster.account,
-        dependency=f"afterany:{':'.join(after)}" if after else None,
-        stderr_to_stdout=True,
-        wckey=None,
-        additional_parameters={"requeue": True},
-        **resources,
-    )
-    return executor
-
-
-@contextmanager
-def _submitting(cluster: Cluster) -> Iterator[None]:
-    """Keeps out SBATCH_* variables that would beat the config, and those of a job that this runs inside."""
-    harmless = ["SLURM_CONF", "SLURM_CONF_SERVER", "SBATCH_QOS", "SBATCH_RESERVATION", "SBATCH_WCKEY"]
-    harmless += [] if cluster.account else ["SBATCH_ACCOUNT"]
-    harmless += [] if cluster.partition or cluster.merge_partition else ["SBATCH_PARTITION"]
-    kept = {name: os.environ[name] for name in harmless if name in os.environ}
-    try:
-        with submitit.helpers.clean_env():
-            os.environ.update(kept)
-            yield
-    except FailedJobError as error:
-        reason = " ".join(str(error).split())
-        raise InputError(
-            f"Slurm refused a job: {reason}. Check the keys under cluster (the reducer has no GPU, and may need "
-            "cluster.merge_partition). Running grid again submits only what is not queued yet."
-        ) from error

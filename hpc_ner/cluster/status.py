@@ -1,16 +1,19 @@
 """Each task's state, from the run folder and at most one question to Slurm."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock, Timeout
-
 from hpc_ner import console
-from hpc_ner.cluster.jobs import Job, in_flight, read_jobs
+from hpc_ner.cluster.jobs import Flight, Job, in_flight, last_lines, read_jobs
+from hpc_ner.errors import WorkError
+from hpc_ner.locks import is_held
 from hpc_ner.report.records import count_recorded
 from hpc_ner.run import Plan, Progress, Run, Task
 
-State = Literal["pending", "queued", "running", "done", "failed", "stopped"]
+State = Literal["pending", "queued", "running", "done", "failed", "cancelled", "stopped"]
+_LOG_LINES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +29,7 @@ class TaskStatus:
     planned: int
     """Test episodes, summed over cells."""
     job: str | None
+    waiting_for: str | None
     pid: int | None
     host: str | None
     error: str | None
@@ -33,19 +37,23 @@ class TaskStatus:
 
     @property
     def trouble(self) -> str:
-        cause = self.error or ("It was killed or cancelled." if self.state == "stopped" else f"It is {self.state}.")
+        cause = self.error or f"It is {self.state}."
         return f"Task {self.index} ({self.name}): {cause}" + (f" Log: {self.log}" if self.log else "")
 
 
 def read_status(run: Run, plan: Plan) -> list[TaskStatus]:
-    recorded = [count_recorded(run, task, plan.config.episodes.test) for task in plan.tasks]
     jobs = read_jobs(run).tasks
-    flying = in_flight(run) if jobs and any(done < planned for done, planned in recorded) else {}
+    # Slurm is asked first: a job that ends meanwhile has left its word by the time that the files are read.
+    flying = _ask(run) if any(run.read_progress(task).state != "done" for task in plan.tasks) else None
     statuses = []
-    for index, (task, (done, planned)) in enumerate(zip(plan.tasks, recorded, strict=True)):
+    for index, task in enumerate(plan.tasks):
+        done, planned = count_recorded(run, task, plan.config.episodes.test)
         progress, job = run.read_progress(task), jobs.get(task.id)
-        state = "done" if done == planned else _unfinished_state(run, task, progress, job, flying)
-        logs = [path for path in (run.local_log(task), *([run.root / job.log] if job else [])) if path.exists()]
+        if done < planned and flying is None:  # done under an earlier, smaller grid
+            flying = _ask(run)
+        flight = flying.get(job.id) if job and flying else None
+        state, error = ("done", None) if done == planned else _unfinished(run, task, progress, job, flight)
+        log = find_log(run, task, progress, job)
         statuses.append(
             TaskStatus(
                 index=index,
@@ -57,46 +65,70 @@ def read_status(run: Run, plan: Plan) -> list[TaskStatus]:
                 resumed_from=progress.resumed_from,
                 evaluated=done,
                 planned=planned,
-                job=job.id if job else None,
+                job=job.id if job else progress.job,
+                waiting_for=_waiting_for(flight) if state == "queued" and flight else None,
                 pid=progress.pid if state == "running" else None,
                 host=progress.host,
-                error=progress.error if state == "failed" else None,
-                log=str(max(logs, key=lambda path: path.stat().st_mtime)) if logs else None,
+                error=error,
+                log=str(log) if log else None,
             )
         )
     return statuses
 
 
-def _unfinished_state(run: Run, task: Task, progress: Progress, job: Job | None, flying: dict[str, str]) -> State:
-    if job and job.id in flying:
-        return "running" if flying[job.id] in ("RUNNING", "COMPLETING") else "queued"
-    if progress.state == "running":
-        return "running" if _is_held(run, task) else "stopped"
-    if progress.state == "failed":
-        return "failed"
-    return "stopped" if job and progress.state == "pending" else "pending"
+def find_log(run: Run, task: Task, progress: Progress, job: Job | None) -> Path | None:
+    """The task's own, unless its latest job never came as far as the task."""
+    logs = [run.log(task), *([run.root / job.log] if job else [])]
+    return next((log for log in (logs if not job or job.id == progress.job else logs[::-1]) if log.is_file()), None)
 
 
-def _is_held(run: Run, task: Task) -> bool:
+def _ask(run: Run) -> dict[str, Flight]:
     try:
-        with FileLock(run.task_lock(task), timeout=0):
-            return False
-    except Timeout:
-        return True
-    except OSError:  # someone else's folder
+        return in_flight(run)
+    except WorkError as error:
+        console.complain(f"{error} Queued tasks may be shown as ended.")
+        return {}
+
+
+def _waiting_for(flight: Flight) -> str | None:
+    return "an earlier task of its job" if flight.state == "RUNNING" else flight.reason.removeprefix("None") or None
+
+
+def _unfinished(
+    run: Run, task: Task, progress: Progress, job: Job | None, flight: Flight | None
+) -> tuple[State, str | None]:
+    has_started = job is not None and progress.job == job.id
+    if progress.state == "failed" and (has_started or not flight) and not _is_newer(run, task, job, has_started):
+        return "failed", progress.error
+    if flight:
+        return "running" if has_started and flight.state in ("RUNNING", "COMPLETING") else "queued", None
+    if progress.state == "running" and is_held(run.task_lock(task)):
+        return "running", None
+    if job and (has_started or _is_newer(run, task, job, has_started)):
+        return _ended_job(run.root / job.log, has_started)
+    if progress.state == "running":
+        return "stopped", progress.error or "It was killed."
+    return "cancelled" if progress.state == "interrupted" else "pending", None
+
+
+def _is_newer(run: Run, task: Task, job: Job | None, has_started: bool) -> bool:
+    """Whether the task's last word is from before `job` was submitted."""
+    if job is None or has_started:
         return False
+    word, submission = run.progress(task), (run.root / job.log).with_name("plan.json")
+    return not word.exists() or (submission.exists() and submission.stat().st_mtime > word.stat().st_mtime)
 
 
-def show_status(tasks: list[TaskStatus]) -> None:
-    rows = [
-        (
-            *(task.index, task.name, task.state),
-            f"{task.train_episode}/{task.train_episodes}" if task.train_episodes else "",
-            *(f"{task.evaluated}/{task.planned}", task.restarts, task.job or ""),
-        )
-        for task in tasks
-    ]
-    console.show_table(("task", "name", "state", "trained", "evaluated", "restarts", "job"), rows)
-    for task in tasks:
-        if task.state in ("failed", "stopped"):
-            console.say(task.trouble)
+def _ended_job(log: Path, has_started: bool) -> tuple[State, str | None]:
+    """Slurm writes why into the job's log, so no accounting is needed."""
+    lines = [line for line in last_lines(log, _LOG_LINES) if line.strip()] if log.is_file() else []
+    if not lines:
+        return "cancelled", None
+    if endings := re.findall(r"CANCELLED AT \S+(?: DUE TO ([A-Z ]*[A-Z]))?", "\n".join(lines)):
+        # A requeued job that is no longer in the queue was cancelled while it waited.
+        reason = endings[-1].removeprefix("JOB REQUEUE").lower()
+        return ("stopped", f"Slurm ended its job: {reason}.") if reason else ("cancelled", None)
+    own = [line for line in lines if not line.startswith(("srun:", "submitit INFO"))] or lines
+    if has_started:
+        return "stopped", f"Its job ended with no word from the task. Slurm's log ends: {lines[-1]}"
+    return "failed", f"Its job ended before the task began: {' '.join(own[-2:])}"

@@ -1,5 +1,6 @@
 """Rows of unequal length as one flat array, in memory and in HDF5."""
 
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -35,9 +36,13 @@ def flatten(rows: Sequence[Sequence[int]], dtype: DTypeLike = np.int32) -> tuple
 
 @contextmanager
 def create_hdf5(path: Path) -> Iterator[h5py.File]:
-    with writing(path) as aside, h5py.File(aside, "w", locking=False) as file:
+    """Built in memory: HDF5 cannot close a file on a full disk."""
+    image = io.BytesIO()
+    with h5py.File(image, "w") as file:
         file.attrs["format"] = FORMAT_VERSION
         yield file
+    with writing(path) as aside:
+        aside.write_bytes(image.getbuffer())
 
 
 def open_hdf5(path: Path) -> h5py.File:

@@ -44,6 +44,10 @@ def shuffled(items: Sequence[int] | Ints, rng: random.Random) -> Iterator[int]:
         moved[chosen] = moved.get(position, position)
 
 
+def query_size(settings: Episodes, ways: int) -> int:
+    return max(32, 3 * ways) if settings.query == "auto" else settings.query
+
+
 class Sampler:
     def __init__(self, sentences: list[Sentence], settings: Episodes, label: str, *, exact_ways: bool = True) -> None:
         self.sentences, self.settings, self.label = sentences, settings, label
@@ -55,7 +59,7 @@ class Sampler:
         if self.ways > len(self.types) and exact_ways:
             raise InputError(f"episodes.ways is {self.ways}, but {label} has {len(self.types)} types. Lower it.")
         self.ways = min(self.ways, len(self.types))
-        self.query_size = max(32, 3 * self.ways) if settings.query == "auto" else settings.query
+        self.query_size = query_size(settings, self.ways)
         number = {name: at for at, name in enumerate(self.types)}
         self._mentions = [[number[name] for name in names] for names in mentions]
         self._holds = np.zeros((len(self.types), len(sentences)), dtype=bool)

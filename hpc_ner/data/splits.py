@@ -10,7 +10,7 @@ from hpc_ner.data.presets import CorpusFile, find_file
 from hpc_ner.data.readers import Corpus
 from hpc_ner.data.spelling import check_spellings, related_files
 from hpc_ner.data.tags import Sentence
-from hpc_ner.errors import InputError, NotDownloadedError
+from hpc_ner.errors import InputError
 from hpc_ner.storage import digest, keyed_seed
 
 
@@ -54,23 +54,10 @@ def find_split(config: Config, name: str, language: str, role: Role, tests: tupl
     val = None if role == "test" else find_file(name, dataset, language, "val")
     file = val if role == "val" and val else find_file(name, dataset, language, "test" if role == "test" else "train")
     assert file is not None
-    if role != "test":
-        # Whether or not this grid tests it, so that adding the language later does not change the training.
-        tests = (*tests, *_own_test_file(config, name, language))
     share: Literal["all", "tenth", "rest"] = "all" if val or role == "test" else "tenth" if role == "val" else "rest"
     without = () if role == "test" else (*tests, val) if val and role == "train" else tests
     related = related_files(config, name, role)
     return Split(dataset=name, language=language, role=role, file=file, without=without, related=related, share=share)
-
-
-def _own_test_file(config: Config, name: str, language: str) -> list[CorpusFile]:
-    try:
-        file = find_file(name, config.datasets[name], language, "test")
-    except NotDownloadedError:
-        raise
-    except InputError:  # a language that is only trained on needs none
-        return []
-    return [file] if file else []
 
 
 def make_pool(split: Split, seed: int, read: Callable[[CorpusFile], Corpus]) -> Pool:

@@ -1,7 +1,9 @@
-"""A training's files. A checkpoint counts only once `checkpoint.json` names it, and the last one stays until then."""
+"""A training's files. A checkpoint counts once it has its `state.json`, and the one before it is kept."""
 
 import json
+import logging
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +13,13 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from hpc_ner.engine.ranks import Ranks
-from hpc_ner.errors import WorkError
+from hpc_ner.errors import InputError, WorkError, first_line
 from hpc_ner.methods.heads import TrainedRows
 from hpc_ner.models.encoder import Encoder
+from hpc_ner.run import checkpoints_in
 from hpc_ner.storage import FORMAT_VERSION, check_format, flush_to_disk, read_json, write_json, writing
 
-_POINTER = "checkpoint.json"
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +39,12 @@ class TrainState:
     loss_sum: float = 0.0
     seconds: float = 0.0
     validations: list[Validation] = field(default_factory=list)
+    sizes: dict[str, int] = field(default_factory=dict)
+    """Of its checkpoint's files, by which a torn one is known."""
+
+    @property
+    def validated_until(self) -> int:
+        return self.validations[-1].episode if self.validations else 0
 
     @property
     def best(self) -> Validation:
@@ -54,23 +63,32 @@ def snapshot(module: nn.Module) -> dict[str, Tensor]:
 def save_checkpoint(
     folder: Path, engine: Any, state: TrainState, best_weights: dict[str, Tensor], ranks: Ranks
 ) -> None:
-    tag = f"episode-{state.episode}"
-    engine.save_checkpoint(str(folder), tag=tag, save_latest=False)
-    ranks.gather(None)
+    target, finished = folder / f"episode-{state.episode}", checkpoints_in(folder)
+    if ranks.gather(not state.episode or state.episode in finished)[0]:
+        return
     if ranks.is_first:
-        save_file(best_weights, folder / tag / "best.safetensors")
-        for path in (folder / tag).iterdir():
-            flush_to_disk(path)
-        write_json(folder / _POINTER, replace(state, ranks=ranks.count))
-        _drop_checkpoints(folder, but=tag)
+        _keep_checkpoints(folder, [finished[episode] for episode in sorted(finished)[-1:]])
+    ranks.gather(None)
+    try:
+        engine.save_checkpoint(str(folder), tag=target.name, save_latest=False)
+        ranks.gather(None)
+        if ranks.is_first:
+            save_file(best_weights, target / "best.safetensors")
+            for path in target.iterdir():
+                flush_to_disk(path)
+            sizes = {path.name: path.stat().st_size for path in target.iterdir()}
+            write_json(target / "state.json", replace(state, ranks=ranks.count, sizes=sizes))
+    except Exception as error:  # torch and safetensors each have their own words for a full disk
+        shutil.rmtree(target, ignore_errors=True)
+        raise OSError(f"Cannot write {target}. Is the disk full, or over quota? ({first_line(error)})") from error
+    ranks.gather(None)  # a rank that ends would take the first one with it
 
 
 def load_checkpoint(folder: Path, engine: Any, ranks: Ranks) -> tuple[TrainState, dict[str, Tensor]]:
-    state = read_json(folder / _POINTER, TrainState) if (folder / _POINTER).exists() else TrainState()
-    tag = f"episode-{state.episode}"
+    whole = {path: state for path in checkpoints_in(folder).values() if ranks.is_first and (state := _whole(path))}
     if ranks.is_first:
-        _drop_checkpoints(folder, but=tag)  # one that a kill left half written
-    ranks.gather(None)
+        _keep_checkpoints(folder, list(whole))
+    state = ranks.gather(max(whole.values(), key=lambda own: own.episode, default=TrainState()))[0]
     if not state.episode:
         return state, {}
     if engine.zero_optimization_stage() and state.ranks != ranks.count:
@@ -78,15 +96,24 @@ def load_checkpoint(folder: Path, engine: Any, ranks: Ranks) -> tuple[TrainState
             f"ZeRO split this checkpoint over {state.ranks} ranks. "
             f"Set cluster.gpus_per_task={state.ranks}, or remove {folder} to train from the start."
         )
+    tag = f"episode-{state.episode}"
     if engine.load_checkpoint(str(folder), tag=tag)[0] is None:
-        raise WorkError(f"The checkpoint {folder / tag} is gone. Remove {folder} to train from the start.")
+        raise OSError(f"DeepSpeed finds no checkpoint in {folder / tag}.")
     return state, load_file(folder / tag / "best.safetensors") if ranks.is_first else {}
 
 
-def _drop_checkpoints(folder: Path, but: str = "") -> None:
-    for path in folder.glob("episode-*"):
-        if path.name != but:
-            shutil.rmtree(path)
+def _whole(checkpoint: Path) -> TrainState | None:
+    with suppress(InputError, FileNotFoundError):
+        state = read_json(checkpoint / "state.json", TrainState)
+        if all((checkpoint / name).stat().st_size == size for name, size in state.sizes.items()):
+            return state
+    log.warning("%s is damaged, so training resumes from before it", checkpoint)
+    return None
+
+
+def _keep_checkpoints(folder: Path, kept: list[Path]) -> None:
+    for path in set(folder.glob("episode-*")).difference(kept):
+        shutil.rmtree(path)
 
 
 def save_weights(path: Path, encoder: Encoder, rows: TrainedRows | None, state: TrainState) -> None:
@@ -98,10 +125,8 @@ def save_weights(path: Path, encoder: Encoder, rows: TrainedRows | None, state: 
 
 
 def drop_training_state(folder: Path) -> None:
-    """Once the weights are saved: the optimizer's state, and whatever a kill left half written."""
-    for path in (folder / _POINTER, *folder.glob(".*.tmp")):
-        path.unlink(missing_ok=True)
-    _drop_checkpoints(folder)
+    """Once the weights are saved."""
+    _keep_checkpoints(folder, [])
 
 
 def load_weights(path: Path, encoder: Encoder) -> TrainedRows | None:

@@ -3,16 +3,19 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from hpc_ner.data.ragged import Ints, lengths_of, starts_of
+from hpc_ner.data.ragged import lengths_of
 from hpc_ner.data.store import Episode, EpisodeFile, TokenizedFile
 from hpc_ner.data.tags import bio_names
 from hpc_ner.engine.features import Features
 from hpc_ner.methods.base import Method, Problem
 from hpc_ner.models.encoder import Encoder
-from hpc_ner.report.metrics import count_entities, macro_f1, seqeval_f1
+from hpc_ner.models.memory import fit, within_memory
+from hpc_ner.report.counting import make_records
+from hpc_ner.report.metrics import macro_f1, seqeval_f1
 from hpc_ner.report.records import Record
 from hpc_ner.run import Cell
 
@@ -50,26 +53,39 @@ def evaluate(
     encoding_s, encoded = 0.0, 0
     for at, block in enumerate(blocks):
         started = time.perf_counter()
-        encoded += features.encode(sentences(block))
+        encoded += within_memory(partial(features.encode, list(sentences(block))))
         encoding_s += time.perf_counter() - started
         episodes = [file.episode(index) for index in block]
         records = []
         for name in dict.fromkeys(cell.method for cell in missing):
-            view = methods[name].view
-            queries = {episode.index: features.words(episode.query, view) for episode in episodes}
-            for cell, lacking in missing.items():
-                if cell.method == name and (own := [episode for episode in episodes if episode.index in lacking]):
-                    problems = [features.problem(e, cell.shots, cell.seed, view, queries[e.index]) for e in own]
-                    started = time.perf_counter()
-                    solved = solve(methods[name], features, own, problems, cell.id, precision)
-                    seconds = (time.perf_counter() - started) / len(own)
-                    for record, problem in zip(solved, problems, strict=True):
-                        pieces = problem.support.word_lengths.sum() + problem.query.word_lengths.sum()
-                        encoding = float(pieces) * encoding_s / encoded if view else 0.0
-                        records.append(replace(record, seconds=seconds + encoding))
+            own = {cell: lacking for cell, lacking in missing.items() if cell.method == name}
+            work = partial(_solve_cells, methods[name], features, episodes, own, precision, encoding_s / encoded)
+            records += within_memory(work)
         _audit(records[0], features)
         yield records
         features.keep_only(sentences([index for later in blocks[at + 1 :][:LOOKAHEAD_BLOCKS] for index in later]))
+
+
+def _solve_cells(
+    method: Method,
+    features: Features,
+    episodes: Sequence[Episode],
+    missing: Mapping[Cell, set[int]],
+    precision: str,
+    seconds_a_piece: float,
+) -> list[Record]:
+    records, view = [], method.view
+    queries = {episode.index: features.words(episode.query, view) for episode in episodes}
+    for cell, lacking in missing.items():
+        if own := [episode for episode in episodes if episode.index in lacking]:
+            started = time.perf_counter()
+            problems = [features.problem(e, cell.shots, cell.seed, view, queries[e.index]) for e in own]
+            solved = solve(method, features, own, problems, cell.id, precision)
+            seconds = (time.perf_counter() - started) / len(own)
+            for record, problem in zip(solved, problems, strict=True):
+                pieces = int(problem.support.word_lengths.sum() + problem.query.word_lengths.sum()) if view else 0
+                records.append(replace(record, seconds=seconds + pieces * seconds_a_piece))
+    return records
 
 
 def solve(
@@ -80,34 +96,16 @@ def solve(
     cell: str = "",
     precision: str = "",
 ) -> list[Record]:
-    gold_sentences = [tags for episode in episodes for tags in features.tags(episode.query)]
-    gold, sentence_lengths = np.concatenate(gold_sentences), lengths_of(gold_sentences)
-    episode_words: Ints = np.array([problem.query.sentence_lengths.sum() for problem in problems])
-    prediction = method.predict(problems)
-    own_tags = np.split(prediction.tags.cpu().numpy(), np.cumsum(episode_words)[:-1])
+    size = fit(len(problems))
+    parts = [method.predict(problems[at : at + size]) for at in range(0, len(problems), size)]
+    tags = np.concatenate([part.tags.cpu().numpy() for part in parts])
+    own_tags = np.split(tags, np.cumsum([problem.query.sentence_lengths.sum() for problem in problems])[:-1])
     predictions = [episode.tag_numbers[tags] for episode, tags in zip(episodes, own_tags, strict=True)]
-
-    predicted = np.concatenate(predictions)
-    counts = count_entities(gold, predicted, sentence_lengths, episode_words, len(features.file.types))
-    unaligned = np.zeros(counts.shape[:2], dtype=np.int64)
-    if prediction.unaligned is not None:
-        np.put_along_axis(unaligned, np.stack([episode.types for episode in episodes]), prediction.unaligned, axis=1)
-    correct_words = np.add.reduceat(gold == predicted, starts_of(episode_words))
-    exact = np.logical_and.reduceat(gold == predicted, starts_of(sentence_lengths))
-    exact_sentences = np.add.reduceat(exact, starts_of(lengths_of([episode.query for episode in episodes])))
-    return [
-        Record(
-            cell=cell,
-            episode=episode.index,
-            counts=counts[at],
-            unaligned=unaligned[at],
-            predicted=predictions[at],
-            correct_words=int(correct_words[at]),
-            exact_sentences=int(exact_sentences[at]),
-            precision=precision,
-        )
-        for at, episode in enumerate(episodes)
-    ]
+    unaligned = np.zeros((len(episodes), len(features.file.types)), dtype=np.int64)
+    if lost := [part.unaligned for part in parts if part.unaligned is not None]:
+        np.put_along_axis(unaligned, np.stack([episode.types for episode in episodes]), np.concatenate(lost), axis=1)
+    gold = [tags for episode in episodes for tags in features.tags(episode.query)]
+    return make_records(episodes, gold, predictions, unaligned, cell, precision)
 
 
 def _audit(record: Record, features: Features) -> None:

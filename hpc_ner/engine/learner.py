@@ -22,6 +22,7 @@ from hpc_ner.methods.labelling import choose_labelling
 from hpc_ner.methods.paper import PaperMethod
 from hpc_ner.methods.registry import build_method
 from hpc_ner.models.encoder import Encoder
+from hpc_ner.models.memory import fit
 from hpc_ner.models.seq2seq import Seq2SeqModel
 from hpc_ner.report.metrics import macro_f1
 from hpc_ner.run import Run, Training
@@ -68,7 +69,7 @@ class Learner(nn.Module):
         labels = method.labelling.labels(tags, np.concatenate([own.word_lengths for own in query]), len(problem.types))
         self.train()
         torch.manual_seed(keyed_seed(problem.seed, "query"))
-        batch, done = self._training.settings.query_batch, 0
+        batch, done = fit(self._training.settings.query_batch), 0
         for start in range(0, len(query), batch):
             vectors = self.encoder(query[start : start + batch], [method.view])[method.view]
             own, done = labels[done : done + len(vectors)], done + len(vectors)

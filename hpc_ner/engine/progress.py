@@ -1,6 +1,8 @@
 """A task's word on how far it is: in its log, and for `status` and the progress bars."""
 
 import logging
+import os
+import sys
 import time
 from dataclasses import replace
 from typing import Any
@@ -24,6 +26,15 @@ class Reporter:
         """Like `update`, but skipped if the last one was a moment ago."""
         if time.monotonic() - self._written_at >= TICK_S:
             self.update(**changes)
+
+
+def print_to_log(run: Run, task: Task) -> None:
+    """From now on all that this process and its children print goes to the task's log."""
+    run.logs.mkdir(exist_ok=True)
+    with run.log(task).open("ab") as file:
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+            os.dup2(file.fileno(), stream.fileno())
 
 
 def log_to_stderr(level: int = logging.INFO) -> None:

@@ -1,22 +1,12 @@
 """The processes of one task, one a GPU. With a single rank, every exchange here is free."""
 
-import logging
-import multiprocessing
 import os
-import sys
-import tempfile
-import threading
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 from torch import distributed
-from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException, spawn
-
-from hpc_ner.errors import WorkError
 
 T = TypeVar("T")
 
@@ -53,36 +43,3 @@ class Ranks:
         if self.count > 1:
             distributed.all_gather_object(values, value)
         return values
-
-
-def run_on_ranks(count: int, work: Callable[[Ranks], None]) -> None:
-    """If one rank fails, the others are ended and its error is raised."""
-    # Not every site confines a job to the cores that it asked for.
-    cores = min(torch.get_num_threads(), int(os.environ.get("SLURM_CPUS_PER_TASK", sys.maxsize)))
-    threads = max(1, cores // count)
-    if count == 1:
-        torch.set_num_threads(threads)
-        work(Ranks())
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            spawn(_rank_main, (count, str(Path(folder, "meeting")), threads, work), count)
-        except (ProcessRaisedException, ProcessExitedException) as error:
-            logging.getLogger(__name__).error("%s", error)
-            raise WorkError(str(error).strip().splitlines()[-1].removeprefix("hpc_ner.errors.WorkError: ")) from None
-
-
-def _rank_main(rank: int, count: int, meeting_file: str, threads: int, work: Callable[[Ranks], None]) -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    torch.set_num_threads(threads)
-    work(Ranks(rank, count, meeting_file))
-    if distributed.is_initialized():
-        distributed.destroy_process_group()
-
-
-def _exit_with_parent() -> None:
-    """The parent holds the task's lock, so no rank may write after it has died."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)

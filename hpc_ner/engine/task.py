@@ -1,46 +1,102 @@
-"""The one entry point of a task, whoever starts it. It imports torch only once there is work to do."""
+"""The one entry point of a task, whoever starts it: attempts, until it is done, told to stop, or getting nowhere."""
 
 import logging
 import os
 import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
 
-from filelock import FileLock
+from filelock import Timeout
 
 from hpc_ner.config import Config
+from hpc_ner.engine import signals
 from hpc_ner.engine.progress import Reporter, log_to_stderr
-from hpc_ner.errors import InputError, WorkError, first_line
+from hpc_ner.engine.workers import Trouble, work_in_processes
+from hpc_ner.errors import WorkError
+from hpc_ner.locks import lock_at
 from hpc_ner.report.records import count_recorded
-from hpc_ner.run import Run, Task
+from hpc_ner.run import Run, Task, checkpoints_in
+from hpc_ner.storage import drop_unfinished
 
 log = logging.getLogger(__name__)
 
+MAX_IDLE_STARTS = 5
+RETRY_PAUSE_S = 1.0
+"""After the first attempt that saved nothing; it grows with each further one."""
 
-def run_task(run: Run, config: Config, task: Task) -> None:
+Attempt = Callable[[Run, Config, Task], Trouble | None]
+
+
+def run_task(run: Run, config: Config, task: Task, attempt: Attempt = work_in_processes) -> None:
+    """Raises `WorkError` if it fails, and `Interrupted` once a signal has been obeyed."""
     log_to_stderr()
-    # A second start of the same task waits here, and then finds nothing left to do.
-    with FileLock(run.task_lock(task)):
-        before = run.read_progress(task)
-        reporter = Reporter(run, task)
+    lock, reporter = lock_at(run.task_lock(task)), Reporter(run, task)
+    with signals.noting_signals():
+        # A second start of the same task waits here, and then finds nothing left to do.
+        with suppress(Timeout):
+            lock.acquire(poll_interval=0.5, cancel_check=signals.must_stop)
+        try:
+            signals.stop_if_told()
+            _attempt_until_done(run, config, task, attempt, reporter)
+            if task.training and not task.training.settings.keep_weights:
+                run.weights(task).unlink(missing_ok=True)
+            reporter.update(state="done", error=None)
+            log.info("%s is done", task.name)
+        except WorkError as error:
+            reporter.update(state="failed", error=str(error))
+            raise
+        finally:
+            lock.release()
+
+
+def current_job() -> str | None:
+    """As squeue names it."""
+    if "SLURM_ARRAY_JOB_ID" in os.environ:
+        return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
+    return os.environ.get("SLURM_JOB_ID")
+
+
+def _attempt_until_done(run: Run, config: Config, task: Task, attempt: Attempt, reporter: Reporter) -> None:
+    while True:
         recorded, planned = count_recorded(run, task, config.episodes.test)
         if recorded == planned:
-            log.info("%s is already done", task.name)
-            reporter.update(state="done", error=None)
             return
-        reporter.update(
-            state="running",
-            restarts=before.restarts + (before.state in ("running", "failed")),
-            resumed_from=0,
-            error=None,
-            host=socket.gethostname(),
-            pid=os.getpid(),
-        )
-        try:
-            from hpc_ner.engine.work import do_work
+        signals.stop_if_told()
+        _note_start(run, task, recorded, reporter)
+        for folder in (run.training(task), *map(run.records, task.evaluations)):
+            drop_unfinished(folder)
+        trouble = attempt(run, config, task)
+        if signals.must_stop():
+            log.info("Stopped by a signal; a new start takes up the saved work")
+            if signals.Interrupted().wants_requeue:
+                reporter.update(error="It met its time limit. Raise cluster.timeout_min.")
+            else:
+                reporter.update(state="interrupted")
+        elif trouble and trouble.is_final:
+            raise WorkError(trouble.cause)
+        elif trouble:
+            log.warning("%s", trouble.cause)
+            reporter.update(error=trouble.cause)
+            time.sleep(RETRY_PAUSE_S * run.read_progress(task).idle_starts)
 
-            do_work(run, config, task)
-        except Exception as error:
-            kind = "" if isinstance(error, InputError | WorkError) else f"{type(error).__name__}: "
-            reporter.update(state="failed", error=kind + first_line(error))
-            raise
-        reporter.update(state="done")
-        log.info("%s is done", task.name)
+
+def _note_start(run: Run, task: Task, recorded: int, reporter: Reporter) -> None:
+    """Counted before the work, so that an ending which leaves no word counts too. A preemption does not."""
+    before = run.read_progress(task)
+    saved = [recorded, int(run.weights(task).exists()), max(checkpoints_in(run.training(task)), default=0)]
+    goes_on = before.state in ("running", "interrupted") and before.saved == saved
+    idle_starts = before.idle_starts + (before.state == "running") if goes_on else 0
+    if idle_starts >= MAX_IDLE_STARTS:
+        raise WorkError(f"{idle_starts} starts in a row saved nothing. The last: {before.error or 'It was killed.'}")
+    reporter.update(
+        state="running",
+        restarts=before.restarts + (before.state not in ("pending", "done")),
+        idle_starts=idle_starts,
+        saved=saved,
+        resumed_from=0,
+        error=None,
+        job=current_job(),
+        host=socket.gethostname(),
+        pid=os.getpid(),
+    )

@@ -3,12 +3,13 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from statistics import fmean
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from torch import Tensor
 
 from hpc_ner.config import Methods, Train
 from hpc_ner.data.store import TokenizedFile
+from hpc_ner.engine import signals
 from hpc_ner.engine.checkpoints import TrainState, Validation, load_checkpoint, save_checkpoint, save_weights, snapshot
 from hpc_ner.engine.embeddings import NarrowedEmbedding
 from hpc_ner.engine.hardware import Hardware
@@ -24,11 +26,14 @@ from hpc_ner.engine.outer_loop import learning_rate_share, start_engine, take_st
 from hpc_ner.engine.progress import Reporter
 from hpc_ner.engine.ranks import Ranks
 from hpc_ner.errors import WorkError
+from hpc_ner.models.memory import within_memory
 from hpc_ner.models.registry import load_encoder
 from hpc_ner.run import Run, Task, Training
 from hpc_ner.storage import keyed_seed
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 def train(run: Run, task: Task, methods: Methods, hardware: Hardware, ranks: Ranks, reporter: Reporter) -> None:
@@ -40,16 +45,20 @@ def train(run: Run, task: Task, methods: Methods, hardware: Hardware, ranks: Ran
             for names in (training.train, training.val)
         )
         encoder = load_encoder(run.model(model.id), model).place(hardware.device, hardware.dtype, learning=True)
+        encoder.before_pass = signals.beat
         specials = [*model.prefix, *model.suffix, *model.separator, encoder.network.config.pad_token_id or 0]
         pieces = np.concatenate([specials, *(file.distinct_pieces for file in train_files + val_files)])
         narrowed = encoder.word_embedding and NarrowedEmbedding(encoder.word_embedding, pieces)
         learner = Learner(run, encoder, methods, training, train_files)
-        state = _Trainer(learner, training, train_files, val_files, ranks).learn(run.training(task), reporter)
-    if ranks.is_first:
-        if narrowed:
-            narrowed.widen(_decay_until(state.best.episode, training.settings))
-        save_weights(run.weights(task), encoder, learner.rows, state)
-    ranks.gather(None)
+        trainer = _Trainer(learner, training, train_files, val_files, ranks)
+        # Until here there was nothing to lose, so a signal simply ended the process.
+        stack.enter_context(signals.noting_signals())
+        state = trainer.learn(run.training(task), reporter)
+        if ranks.is_first:
+            if narrowed:
+                narrowed.widen(_decay_until(state.best.episode, training.settings))
+            save_weights(run.weights(task), encoder, learner.rows, state)
+        ranks.gather(None)
 
 
 @dataclass(frozen=True)
@@ -67,33 +76,55 @@ class _Trainer:
         state, best_weights = load_checkpoint(folder, engine, ranks)
         reporter.update(train_episode=state.episode, resumed_from=state.episode)
         log.info("Training from episode %d of %d", state.episode, settings.max_episodes)
-        saved_at = time.monotonic()
-        while True:
-            step = range(state.episode, min(state.episode + settings.episodes_per_step, settings.max_episodes))
-            own_loss, gradients = self._sum_gradients(step)
-            losses, waits = zip(*ranks.gather((own_loss, time.monotonic() - saved_at)), strict=True)
-            if not math.isfinite(loss := sum(losses)):
-                raise WorkError(f"The loss is {loss} at training episode {step.start}. Lower train.encoder_lr.")
-            # DeepSpeed takes the mean over ranks, so the step is the mean over its episodes for any number of them.
-            take_step(engine, gradients, ranks.count / len(step))
-            del gradients
-            state.episode, state.loss_sum = step.stop, state.loss_sum + loss
-
-            is_last = step.stop == settings.max_episodes
-            if is_last or step.stop // settings.validate_every > step.start // settings.validate_every:
-                self._validate(state)
-                if state.validations_since_best == 0 and ranks.is_first:
-                    best_weights = snapshot(learner)
-            if is_last or state.validations_since_best >= settings.patience:
-                break
-            if max(waits) >= settings.checkpoint_every_s:
-                save_checkpoint(folder, engine, state, best_weights, ranks)
-                saved_at = time.monotonic()
-            reporter.tick(train_episode=state.episode)
+        saved_at = clock = time.monotonic()
+        with suppress(signals.Interrupted):
+            while True:
+                if self._is_validation_due(state):
+                    self._validate(state)
+                    if state.validations_since_best == 0 and ranks.is_first:
+                        best_weights = snapshot(learner)
+                if state.episode == settings.max_episodes or state.validations_since_best >= settings.patience:
+                    break
+                if any(ranks.gather(time.monotonic() - saved_at >= settings.checkpoint_every_s)):
+                    save_checkpoint(folder, engine, state, best_weights, ranks)
+                    saved_at = time.monotonic()
+                self._step(engine, state)
+                state.seconds, clock = state.seconds - clock + (now := time.monotonic()), now
+                reporter.tick(train_episode=state.episode)
+            reporter.update(train_episode=state.episode)
+            for name, weight in best_weights.items():
+                learner.get_parameter(name).detach().copy_(weight)
+            return state
+        save_checkpoint(folder, engine, state, best_weights, ranks)
         reporter.update(train_episode=state.episode)
-        for name, weight in best_weights.items():
-            learner.get_parameter(name).detach().copy_(weight)
-        return state
+        log.info("Saved at episode %d", state.episode)
+        raise signals.Interrupted
+
+    def _together(self, share: Callable[[], T]) -> list[T]:
+        """Every rank's result. If one was told to stop, all drop theirs, and so stop in the same state."""
+        own = None
+        with suppress(signals.Interrupted):
+            own = within_memory(share)
+        results = [result for result in self.ranks.gather(own) if result is not None]
+        if len(results) < self.ranks.count:
+            raise signals.Interrupted
+        return results
+
+    def _step(self, engine: Any, state: TrainState) -> None:
+        settings = self.training.settings
+        step = range(state.episode, min(state.episode + settings.episodes_per_step, settings.max_episodes))
+        gradients: Sequence[Tensor] = ()
+
+        def own_loss() -> float:
+            nonlocal gradients
+            loss, gradients = self._sum_gradients(step)
+            return loss
+
+        if not math.isfinite(loss := sum(self._together(own_loss))):
+            raise WorkError(f"The loss is {loss} at training episode {step.start}. Lower train.encoder_lr.")
+        # DeepSpeed takes the mean over ranks, so the step is the mean over its episodes for any number of them.
+        take_step(engine, gradients, self.ranks.count / len(step))
+        state.episode, state.loss_sum = step.stop, state.loss_sum + loss
 
     def _sum_gradients(self, step: range) -> tuple[float, Sequence[Tensor]]:
         """Over the episodes of the step that fall to this rank."""
@@ -107,10 +138,16 @@ class _Trainer:
                 total = [own.add_(more) for own, more in zip(total, gradients, strict=True)] if total else gradients
         return float(sum(losses)), total or [torch.zeros_like(weight) for weight in self.learner.parameters()]
 
+    def _is_validation_due(self, state: TrainState) -> bool:
+        settings, last = self.training.settings, state.validated_until
+        is_new_epoch = state.episode // settings.validate_every > last // settings.validate_every
+        return is_new_epoch or last < state.episode == settings.max_episodes
+
     def _validate(self, state: TrainState) -> None:
-        scores = [score for file in self.val_files for score in self.learner.validate(file, self.ranks)]
-        f1 = fmean(chain.from_iterable(self.ranks.gather(scores)))
-        episodes = state.episode - (state.validations[-1].episode if state.validations else 0)
+        def own_scores() -> list[float]:
+            return [score for file in self.val_files for score in self.learner.validate(file, self.ranks)]
+
+        f1, episodes = fmean(chain.from_iterable(self._together(own_scores))), state.episode - state.validated_until
         state.validations.append(Validation(episode=state.episode, f1=f1, loss=state.loss_sum / episodes))
         state.loss_sum = 0.0
         log.info("Episode %d: loss %.4f, validation F1 %.4f", state.episode, state.validations[-1].loss, f1)

@@ -3,33 +3,35 @@
 import gc
 import itertools
 import logging
-from functools import partial
+import os
+import sys
+from functools import cache, partial
 from importlib.metadata import version
 
 import torch
 
 from hpc_ner import __version__
 from hpc_ner.config import Config
+from hpc_ner.engine import signals
 from hpc_ner.engine.checkpoints import drop_training_state
 from hpc_ner.engine.evaluate import evaluate, split_blocks
 from hpc_ner.engine.hardware import Hardware, choose_hardware
 from hpc_ner.engine.loading import load_tested, quieten_libraries
-from hpc_ner.engine.progress import Reporter, log_to_stderr
-from hpc_ner.engine.ranks import Ranks, run_on_ranks
+from hpc_ner.engine.progress import Reporter
+from hpc_ner.engine.ranks import Ranks
 from hpc_ner.engine.train import train
 from hpc_ner.methods.registry import build_method
-from hpc_ner.report.records import missing_episodes, write_records
+from hpc_ner.report.records import join_records, missing_episodes, write_records
 from hpc_ner.run import Run, Task
 
 log = logging.getLogger(__name__)
 
 
-def do_work(run: Run, config: Config, task: Task) -> None:
-    run_on_ranks(max(1, config.cluster.gpus_per_task), partial(_do_share, run, config, task))
-
-
-def _do_share(run: Run, config: Config, task: Task, ranks: Ranks) -> None:
-    log_to_stderr(logging.INFO if ranks.is_first else logging.WARNING)
+def do_work(run: Run, config: Config, task: Task, rank: int, meeting_file: str | None) -> None:
+    ranks = Ranks(rank, config.cluster.gpus_per_task if meeting_file else 1, meeting_file)
+    # Not every site confines a job to the cores that it asked for.
+    cores = min(torch.get_num_threads(), int(os.environ.get("SLURM_CPUS_PER_TASK", sys.maxsize)))
+    torch.set_num_threads(max(1, cores // ranks.count))
     quieten_libraries()
     hardware, reporter = choose_hardware(run, config, ranks), Reporter(run, task, silent=not ranks.is_first)
     log.info(
@@ -53,8 +55,8 @@ def _do_share(run: Run, config: Config, task: Task, ranks: Ranks) -> None:
 @torch.no_grad()
 def _evaluate(run: Run, config: Config, task: Task, hardware: Hardware, ranks: Ranks) -> None:
     encoder, taught = load_tested(run, task, hardware)
-    names: list[str] = [*config.grid.methods]
-    methods = {name: build_method(name, config.methods, encoder, taught) for name in names}
+    encoder.before_pass = signals.beat
+    method_of = cache(partial(build_method, settings=config.methods, encoder=encoder, taught=taught))
     versions = {name: version(name) for name in ("torch", "transformers", "deepspeed")}
     provenance = {"hardware": hardware.name, "hpc_ner": __version__, **versions}
     numbers = itertools.count()
@@ -63,9 +65,12 @@ def _evaluate(run: Run, config: Config, task: Task, hardware: Hardware, ranks: R
         # Cells that differ only in name share an id, and are computed once.
         cells = {cell.id: cell for cell in evaluation.cells if missing[cell.id]}
         wanted = {cell: missing[cell.id] for cell in cells.values()}
+        methods = {cell.method: method_of(cell.method) for cell in wanted}
         with run.open_tokenized(evaluation.episodes, task.model) as file:
             blocks = [block for block in split_blocks(file, encoder) if ranks.takes(next(numbers))]
             for records in evaluate(encoder, methods, file, blocks, wanted, hardware.precision):
                 write_records(run.records(evaluation), records, provenance)
                 first = evaluation.cells[0]
                 log.info("Recorded %s %s up to episode %d", first.dataset, first.language, records[-1].episode)
+        if ranks.is_first:
+            join_records(run.records(evaluation))

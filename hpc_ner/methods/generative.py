@@ -14,6 +14,7 @@ from hpc_ner.methods.base import Prediction, Problem
 from hpc_ner.methods.decoding import generate
 from hpc_ner.methods.heads import TrainedRows
 from hpc_ner.methods.markup import Passage, align, cut_passages, mark
+from hpc_ner.models.memory import fit
 from hpc_ner.models.seq2seq import Seq2SeqModel
 from hpc_ner.models.windows import add_specials
 from hpc_ner.report.metrics import find_spans
@@ -96,7 +97,7 @@ class GenerativeMethod:
         """Passages of like length together, and at most `size` of them."""
         batches: list[list[Passage]] = []
         for passage in sorted(cut_passages(sentences, self._base.model), key=lambda passage: len(passage.pieces)):
-            if not batches or len(batches[-1]) == size or self._is_too_long(passage, batches[-1]):
+            if not batches or len(batches[-1]) == fit(size) or self._is_too_long(passage, batches[-1]):
                 batches.append([])
             batches[-1].append(passage)
         return batches

@@ -9,6 +9,7 @@ from torch import Tensor
 from hpc_ner.data.ragged import Ints, lengths_of
 from hpc_ner.models.batching import Batch, padded_batches
 from hpc_ner.models.encoder import Encoder
+from hpc_ner.models.memory import fit
 
 PADDING = 16
 """Its convolutions read past the end of the text: with less padding, outputs move with the amount."""
@@ -22,7 +23,9 @@ class Canine(Encoder):
 
     def _batches(self, inputs: list[Ints]) -> Iterator[Batch]:
         widths = (lengths_of(inputs) + 2 * PADDING - 1) // PADDING * PADDING
-        return padded_batches(inputs, widths, self.network.config, _BATCH_CHARACTERS[self.device.type], self.device)
+        return padded_batches(
+            inputs, widths, self.network.config, fit(_BATCH_CHARACTERS[self.device.type]), self.device
+        )
 
     def _layer(self, output: Any, depth: float) -> Tensor:
         if depth == 1:

@@ -1,6 +1,6 @@
 """Any Hugging Face encoder as a function from tokenized sentences to word vectors."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from hpc_ner.data.ragged import Ints, lengths_of, ranges
 from hpc_ner.data.store import Spelt
 from hpc_ner.errors import WorkError
 from hpc_ner.models.batching import PACKABLE, PACKED_ATTENTION, Batch, packed_batches, padded_batches, padded_widths
+from hpc_ner.models.memory import fit
 from hpc_ner.models.views import View, pool_words
 from hpc_ner.models.windows import cut_windows
 from hpc_ner.run import Model
@@ -39,16 +40,22 @@ class Encoder(nn.Module):
         if missing := sorted(key for key in loading["missing_keys"] if not key.startswith("pooler.")):
             raise WorkError(f"{model.source} has no weights for {missing[0]} and {len(missing) - 1} more.")
         self.width: int = self.network.config.hidden_size
-        self.is_learning = self._autocasts = False
+        self.before_pass: Callable[[], None] = lambda: None
+        self.fills_batches = True
+        """Whether a CPU's batches all have one size, which gives a sentence the same bits in any company."""
+        self._autocasts = False
         self.eval()
 
     def place(self, device: torch.device, dtype: torch.dtype, *, learning: bool) -> Self:
         """Weights that are being trained stay in fp32, and only the arithmetic is in `dtype`."""
         stored = torch.float32 if learning or self.KEEPS_FP32 else dtype
-        self.is_learning, self._autocasts = learning, stored != dtype
+        # Meta-training draws the same batches after a resume, so it needs no filler.
+        self.fills_batches, self._autocasts = not learning, stored != dtype
         return self.requires_grad_(learning).to(device, stored)
 
     def arithmetic(self) -> torch.autocast:
+        """The context of every pass through the network."""
+        self.before_pass()
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self._autocasts)
 
     @property
@@ -90,10 +97,11 @@ class Encoder(nn.Module):
         return self.network(**arguments)
 
     def _batches(self, inputs: list[Ints]) -> Iterator[Batch]:
-        pieces = _BATCH_PIECES[self.device.type]
+        pieces = max(
+            fit(_BATCH_PIECES[self.device.type]), self.model.window + len(self.model.prefix + self.model.suffix)
+        )
         if self.packs:
-            # Meta-training draws the same batches after a resume, so it needs no filler.
-            fixed_size = self.device.type == "cpu" and not self.is_learning
+            fixed_size = self.device.type == "cpu" and self.fills_batches
             return packed_batches(inputs, self.network.config, pieces, self.device, fixed_size=fixed_size)
         return padded_batches(
             inputs, padded_widths(inputs, self.network.config), self.network.config, pieces, self.device

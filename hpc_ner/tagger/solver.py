@@ -44,8 +44,7 @@ class Solver:
                 self._speller, taught = Speller(folder, staged.source), None
                 self._encoder = load_encoder(folder, self._speller.describe(staged))
                 self._encoder.place(hardware.device, hardware.dtype, learning=False)
-        # As in training, batches get no filler, which a short input would pay for.
-        self._encoder.is_learning = True
+        self._encoder.fills_batches = False  # a short input would pay for it
         self._method = build_method(method, settings, self._encoder, taught)
 
         self.types = sorted({name for sentence in support for name in sentence.mentions})

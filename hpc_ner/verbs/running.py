@@ -14,7 +14,9 @@ app = typer.Typer()
 @app.command()
 def grid(
     settings: Settings = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the cells and do nothing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show cells, tasks, costs and sbatch text; do nothing.")
+    ] = False,
     wait: Annotated[bool, typer.Option("--wait", help="On Slurm, return only once the report is written.")] = False,
 ) -> None:
     """Prepare a grid, run what is missing, and write the report.
@@ -52,15 +54,26 @@ def prepare(settings: Settings = None) -> None:
 
 
 @app.command()
-def task(folder: RunFolder, index: Annotated[int, typer.Argument(metavar="INDEX", help="As status lists it.")]) -> None:
+def task(
+    folder: RunFolder,
+    index: Annotated[int, typer.Argument(metavar="INDEX", help="As status lists it.")],
+    log: Annotated[bool, typer.Option("--log", help="Print to the task's log in the run folder.")] = False,
+) -> None:
     """Run or resume one task of a prepared run, here and offline.
 
     Example: hpc-ner task results/study 0
     """
+    from hpc_ner.engine.progress import print_to_log
+    from hpc_ner.engine.signals import Interrupted
     from hpc_ner.engine.task import run_task
 
     run = Run.open(folder)
     plan = run.read_plan()
     if not 0 <= index < len(plan.tasks):
         raise InputError(f"{folder} has no task {index}. Give an index from 0 to {len(plan.tasks) - 1}.")
-    run_task(run, plan.config, plan.tasks[index])
+    if log:
+        print_to_log(run, plan.tasks[index])
+    try:
+        run_task(run, plan.config, plan.tasks[index])
+    except Interrupted as interruption:
+        raise typer.Exit(interruption.exit_status) from None

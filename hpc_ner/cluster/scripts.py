@@ -1,0 +1,77 @@
+"""The batch scripts: what submitit is told, and the text that it makes of that."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import submitit
+from submitit.slurm.slurm import _make_sbatch_string
+
+from hpc_ner.cluster.jobs import job_name, reducer_name
+from hpc_ner.cluster.options import reducer_options, task_options
+from hpc_ner.cluster.snapshot import PACKAGE, snapshot_in
+from hpc_ner.config import Cluster
+from hpc_ner.run import Run
+
+TEMPLATES = PACKAGE / "slurm"
+_REQUEUE_OPENS = "# Requeue after"
+
+
+@dataclass(frozen=True)
+class Script:
+    folder: Path
+    """One for each submission: submitit would take a recycled job number's old files for its own."""
+    python: str
+    options: dict[str, Any]
+
+    def executor(self) -> submitit.SlurmExecutor:
+        executor = submitit.SlurmExecutor(self.folder, python=self.python)
+        executor.update_parameters(**self.options)
+        return executor
+
+    def text(self, jobs: int = 1) -> str:
+        """An executor could give it too, but only where Slurm is installed."""
+        command = f"{self.python} -u -m submitit.core._submit {shlex.quote(str(self.folder))}"
+        return _make_sbatch_string(command, self.folder, map_count=jobs if jobs > 1 else None, **self.options)
+
+
+def task_script(run: Run, cluster: Cluster, after: Sequence[str] = ()) -> Script:
+    # The template's own lines, in the shell and not in Python: a container has no scontrol.
+    _, opening, rest = (TEMPLATES / "task.sbatch").read_text().partition(_REQUEUE_OPENS)
+    options = {"job_name": job_name(run), "array_parallelism": cluster.max_parallel or sys.maxsize}
+    return _script(run, cluster, "tasks", after, task_options(cluster) | options | {"teardown": [opening + rest]})
+
+
+def reducer_script(run: Run, cluster: Cluster, after: Sequence[str] = ()) -> Script:
+    return _script(run, cluster, "merge", after, reducer_options(cluster) | {"job_name": reducer_name(run)})
+
+
+def _script(run: Run, cluster: Cluster, kind: str, after: Sequence[str], options: dict[str, Any]) -> Script:
+    taken = [int(number) for path in run.logs.glob(f"{kind}-*") if (number := path.name.split("-")[-1]).isdecimal()]
+    setup = [
+        f"{{ {line}\n}} || {{ echo 'Entry {at} of cluster.setup failed.'; exit 1; }}"
+        for at, line in enumerate(cluster.setup, 1)
+    ]
+    setup.append(f"export PYTHONPATH={shlex.quote(str(snapshot_in(run)))}${{PYTHONPATH:+:$PYTHONPATH}}")
+    # -P keeps the working folder, which may hold this package's source, off the path.
+    python = shlex.join([*shlex.split(cluster.container or ""), cluster.python or sys.executable, "-P"])
+    shared = {"dependency": f"afterany:{':'.join(after)}" if after else None, "stderr_to_stdout": True, "wckey": None}
+    return Script(run.logs / f"{kind}-{max(taken, default=0) + 1}", python, options | shared | {"setup": setup})
+
+
+@contextmanager
+def clean_environment(cluster: Cluster) -> Iterator[None]:
+    """Keeps out SBATCH_* variables that would beat the config, and those of a job that this runs inside."""
+    harmless = ["SLURM_CONF", "SLURM_CONF_SERVER"]
+    stated = {"account": cluster.account, "qos": cluster.qos, "partition": cluster.partition or cluster.merge_partition}
+    stated |= {name: cluster.sbatch.get(name) for name in ("reservation", "wckey")}
+    harmless += [f"SBATCH_{name.upper()}" for name, value in stated.items() if not value]
+    kept = {name: os.environ[name] for name in harmless if name in os.environ}
+    with submitit.helpers.clean_env():
+        os.environ.update(kept)
+        yield
