@@ -9,6 +9,7 @@ import torch
 
 from hpc_ner.config import BUILT_IN_METHODS, Methods
 from hpc_ner.data.store import Spelt
+from hpc_ner.methods import ridge
 from hpc_ner.methods.base import Problem, Taught, Words
 from hpc_ner.methods.registry import build_method
 from hpc_ner.methods.rivals import count_transitions, neighbour_scores, prototype_scores, spread_transitions
@@ -90,6 +91,16 @@ def test_odd_supports_give_their_own_types_alone(name, support, ways, possible):
 def test_ridge_splits_entities_of_one_type_that_touch():
     support = [*random_tags(12, 0), [0, 1, 2, 1, 2, 0], [3, 3, 4, 0]]
     assert predict("ridge", make_problem(support, [[0, 1, 2, 1, 2], [1, 0]])) == [0, 1, 2, 1, 2, 1, 0]
+
+
+def test_ridge_keeps_a_fit_for_the_same_support_alone(monkeypatch):
+    solved, method = [], ridge.RidgeMethod(Methods().ridge, None)
+    monkeypatch.setattr(ridge, "solve_ridge", lambda *own, solve=ridge.solve_ridge: solved.append(1) or solve(*own))
+    problem = make_problem([[0, 1, 0, 3]] * 3, [[1, 0, 3]])
+    assert method.predict([problem]).tags.tolist() == [1, 0, 3]
+    assert method.predict([replace(problem, query=make_words([[3, 0]], 5, 0.1))]).tags.tolist() == [3, 0]
+    assert len(solved) == 2
+    assert method.predict([replace(problem, support_tags=torch.tensor([0, 3, 0, 1] * 3))]).tags.tolist() == [3, 0, 1]
 
 
 def test_ridge_learns_from_sentences_with_no_entity():
