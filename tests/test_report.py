@@ -133,6 +133,15 @@ def test_systems_on_other_episodes_get_other_tables(study):
     assert all(("new" in row["model"]) == ("new" in row["other_model"]) for row in rows(runs[0], "comparisons.csv"))
 
 
+def test_fixed_episodes_with_a_file_for_each_number_of_shots_share_one_table(study):
+    export_episodes(made(study), study.folder / "given")
+    files = study.folder / "given" / "toy.{lang}.{shots}shot.jsonl"
+    fixed = made(study, f"datasets.toy.episodes='{files}'", "datasets.toy.files.test=null", name="fixed")
+    contents = Contents(collect([fixed]))
+    assert len({own.summary["episodes_id"] for own in contents.cells}) == 4
+    assert len(contents.chapters) == 1 and "taken as given" in contents.methods[0]
+
+
 def test_runs_of_unequal_length_are_compared_on_what_they_share(study):
     runs = made(study), made(study, "grid.models=[org/new]", "episodes.test=8", name="other")
     merge(runs, runs[0].report, csv_only=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from hpc_ner.report.collect import Scored
 from hpc_ner.report.estimates import ALPHA, Estimate, Pairs, average, compare, estimate
+from hpc_ner.run import Cell
 
 MAX_FEATURED = 8
 
@@ -28,6 +29,10 @@ class Trial(NamedTuple):
     dataset: str
     language: str
     shots: int
+
+    @classmethod
+    def of(cls, cell: Cell) -> "Trial":
+        return cls(cell.dataset, cell.language, cell.shots)
 
 
 Trials = tuple[Trial, ...]
@@ -84,7 +89,7 @@ class Board:
         for own in cells:
             cell = own.cell
             method = cell.method if cell.protocol == protocol else f"{cell.method} ({cell.protocol})"
-            grouped[System(cell.model, method)][Trial(cell.dataset, cell.language, cell.shots)].append(own)
+            grouped[System(cell.model, method)][Trial.of(cell)].append(own)
         models, methods, self.datasets, self.languages = (
             _in_grid_order(cells, axis) for axis in ("model", "method", "dataset", "language")
         )
@@ -156,17 +161,17 @@ def _in_grid_order(cells: Iterable[Scored], axis: str) -> list[str]:
 
 
 def make_boards(cells: Sequence[Scored]) -> list[Board]:
-    """Where runs tested one dataset and language on different episodes, each set gets a board.
+    """Where runs met one trial with different episodes, each set gets a board.
 
     An outside system whose protocol no grid has joins every board with its episodes.
     """
-    sets: dict[tuple[str, str, str], dict[str, int]] = defaultdict(dict)
-    hosts: dict[tuple[str, str, str], set[tuple[str, int]]] = defaultdict(set)
+    sets: dict[tuple[str, Trial], dict[str, int]] = defaultdict(dict)
+    hosts: dict[tuple[Trial, str], set[tuple[str, int]]] = defaultdict(set)
     members: dict[tuple[str, int], list[Scored]] = defaultdict(list)
     protocols = {own.cell.protocol for own in cells if own.task}
     for own in sorted(cells, key=lambda own: own.cell.protocol not in protocols):
         cell, identity = own.cell, own.summary["episodes_id"]
-        known, places = sets[cell.protocol, cell.dataset, cell.language], hosts[cell.dataset, cell.language, identity]
+        known, places = sets[cell.protocol, Trial.of(cell)], hosts[Trial.of(cell), identity]
         if cell.protocol in protocols or not places:
             places.add(place := (cell.protocol, known.setdefault(identity, len(known) + 1)))
             places = {place}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpc_ner.console import count
-from hpc_ner.report.boards import Board
+from hpc_ner.report.boards import Board, Trial
 from hpc_ner.report.collect import Scored
 from hpc_ner.report.estimates import MAX_ALL_PAIRS
 from hpc_ner.report.score_tables import POOLED_ABOVE_WAYS, p_text, scope, span
@@ -68,8 +68,11 @@ def answer(board: Board) -> Answer:
             )
     if unranked := [system for system in board.systems if system not in ranking.systems]:
         sentences.append(f"Not ranked, for lack of complete cells: {listed(unranked, 4)}.")
-    is_final = all(own.is_complete for own in board.cells)
-    return Answer(headline if is_final else f"{headline} (so far)", " ".join(sentences), meaning)
+    if not all(own.is_complete for own in board.cells):
+        headline += " (so far)"
+    elif unranked:
+        headline += f" ({count(len(unranked), 'system')} not ranked)"
+    return Answer(headline, " ".join(sentences), meaning)
 
 
 def holes_table(cells: Sequence[Scored]) -> Table | None:
@@ -110,10 +113,8 @@ def caveats(cells: Sequence[Scored], boards: Sequence[Board]) -> list[str]:
         )
     if any(own.task and own.task.training and own.task.training.keeps_head for own in cells):
         found.append("Under seen, the encoder was trained on the test's types: not few-shot in the strict sense.")
-    tests = Counter(
-        test[:2] for test in {(own.cell.dataset, own.cell.language, own.summary["episodes_id"]) for own in cells}
-    )
-    if mixed := [" ".join(name) for name, sets in sorted(tests.items()) if sets > 1]:
+    sets = Counter(trial for trial, _ in {(Trial.of(own.cell), own.summary["episodes_id"]) for own in cells})
+    if mixed := sorted(f"{trial.dataset} {trial.language}" for trial, number in sets.items() if number > 1):
         found.append(
             f"Not all rows of {listed(mixed)} are on the same episodes. Each set has tables of its own, and only rows "
             "with one episodes_id can be compared."

@@ -160,9 +160,9 @@ def accuracy_table(board: Board) -> Table:
     lines: list[Line] = []
     for (dataset,), trials in split_by(board.trials, "dataset").items():
         lines += _lines(board, str(dataset), measures)
-        # All shots have the same queries.
-        one_each = tuple(own[0] for own in split_by(trials, "language").values())
-        lines.append(Line((str(dataset), "all O", "", "episode", ""), _across(board, one_each, partial(_all_o, board))))
+        for (shots,), own in sorted(split_by(trials, "shots").items()):
+            keys = (str(dataset), "all O", "", "episode", f"{shots}-shot")
+            lines.append(Line(keys, _across(board, own, partial(_all_o, board))))
     meta = "the two are equal here, as when every episode has all types" if are_equal else "both are shown"
     caption = (
         "Episode accuracy is the share of query words tagged right; meta-accuracy averages it over the distinct sets "
