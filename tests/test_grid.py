@@ -12,13 +12,16 @@ from seqeval.metrics import accuracy_score, f1_score
 
 from hpc_ner.errors import InputError
 from hpc_ner.report.merge import merge
-from hpc_ner.run import CELL_COLUMNS, Run
+from hpc_ner.report.records import read_records
+from hpc_ner.run import CELL_COLUMNS, Run, checkpoints_in
 from tests.builders import cli, command, make_sentences, outcome, read_csv, read_jsonl, wait_for, write_conll
 from tests.published import serve_hub
 
 
-def record_files(root):
-    return {path: path.stat().st_mtime_ns for path in (root / "records").rglob("*.h5")}
+def timings(root):
+    """No two computations take the very same time."""
+    cells = (cell for folder in root.glob("records/*") for cell in read_records(folder, 10**6).values())
+    return {(record.cell, record.episode): record.seconds for cell in cells for record in cell.values()}
 
 
 def cell_ids(plan):
@@ -58,17 +61,17 @@ def test_one_command_gives_a_report_that_seqeval_and_scipy_confirm(study):
             high = stats.ttest_1samp(scores, 0).confidence_interval().high
             assert float(row["f1_ci_high"]) == pytest.approx(min(1, high))
 
-    before = record_files(study.output)
+    before = timings(study.output)
     assert "already recorded" in cli(*arguments).stdout
-    assert record_files(study.output) == before
+    assert timings(study.output) == before
 
 
 def test_a_wider_grid_computes_only_the_new_part_and_equals_a_fresh_run(study):
     wider = ["grid.protocols=[seen]", "episodes.test=7", "grid.shots=[1,3,5]"]
     run, plan = study.complete("grid.protocols=[seen]", "grid.methods=[paper]")
-    before, trained_at = record_files(run.root), run.weights(plan.tasks[0]).stat().st_mtime_ns
+    before, trained_at = timings(run.root), run.weights(plan.tasks[0]).stat().st_mtime_ns
     study.complete(*wider)
-    assert before.items() < record_files(run.root).items()
+    assert before.items() < timings(run.root).items()
     assert run.weights(plan.tasks[0]).stat().st_mtime_ns == trained_at
     fresh, _ = study.complete(*wider, f"output={study.folder / 'fresh'}")
     assert outcome(run.root) == outcome(fresh.root)
@@ -102,19 +105,18 @@ def test_a_task_killed_in_training_and_in_evaluation_ends_as_if_undisturbed(stud
             finally:
                 process.kill()
 
-    pointer = run.training(task) / "checkpoint.json"
-    kill_when(lambda: pointer.exists() and json.loads(pointer.read_text())["episode"] > 40)
-    saved = json.loads(pointer.read_text())["episode"]
+    kill_when(lambda: max(checkpoints_in(run.training(task)), default=0) > 40)
     assert study.status()[0]["state"] == "stopped"
-    kill_when(lambda: record_files(run.root))
+    saved = max(checkpoints_in(run.training(task)))
+    kill_when(lambda: timings(run.root))
     (status,) = study.status()
     assert status["resumed_from"] == saved
     assert 0 < status["evaluated"] < status["planned"]
     assert "Incomplete: 4 cells" in cli("merge", run.root).stdout
 
-    before = record_files(run.root)
+    before = timings(run.root)
     cli("grid", study.config, *settings)
-    assert before.items() < record_files(run.root).items()
+    assert before.items() < timings(run.root).items()
     assert study.status()[0]["restarts"] == 2
     assert outcome(run.root) == outcome(calm.root)
 

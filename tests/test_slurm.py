@@ -1,40 +1,61 @@
 import getpass
+import json
 import os
+import re
+import shutil
 import subprocess
-from collections import Counter
+import sys
+from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from hpc_ner.cluster.jobs import in_flight, job_name, read_jobs
-from hpc_ner.run import Run
-from tests.builders import cli, outcome, read_csv, wait_for
+import hpc_ner
+from hpc_ner.cluster.jobs import in_flight, read_jobs
+from hpc_ner.cluster.scripts import TEMPLATES
+from hpc_ner.run import Run, checkpoints_in
+from tests.builders import cli, command, outcome, read_csv, wait_for
+from tests.sandbox import drain, nothing_starts, slurm_says
 
 pytestmark = pytest.mark.usefixtures("slurm")
 
+SANDBOX = {"SANDBOX_CONF": "AccountingStorageEnforce=limits,qos"}
+LONG_TRAINING = ["grid.protocols=[seen]", "train.max_episodes=200", "train.validate_every=200"]
+
 
 def shown(job):
-    return subprocess.run(["scontrol", "show", "job", job], capture_output=True, text=True, check=True).stdout
+    return slurm_says("scontrol", "show", "job", job)
+
+
+def arrays_of(run):
+    arrays = {}
+    for job in read_jobs(run).tasks.values():
+        arrays.setdefault(job.id.partition("_")[0], set()).add(job.id)
+    return arrays
 
 
 def test_an_array_and_its_reducer_write_the_report_after_grid_has_returned(study):
     arguments = ["grid", study.config, "sites/sandbox", "grid.protocols=[none,seen]"]
     for entry in (["account", "ours"], ["user", getpass.getuser(), "account=ours"]):
         subprocess.run(["sacctmgr", "--immediate", "add", *entry], check=True)
-    cli(*arguments, env=os.environ | {"SBATCH_PARTITION": "urgent", "SBATCH_ACCOUNT": "ours"})
+    cli(
+        *arguments, env=os.environ | {"SBATCH_PARTITION": "urgent", "SBATCH_ACCOUNT": "ours", "HF_TOKEN": "hf_hush1234"}
+    )
     run = Run.open(study.output)
     jobs = read_jobs(run)
     assert {job.id.partition("_")[2] for job in jobs.tasks.values()} == {"0", "1"}
     assert all("Partition=a100" in shown(job.id) for job in jobs.tasks.values())
-    assert "Account=ours" in shown(jobs.reducer)
-    assert "Dependency=afterany:" in shown(jobs.reducer)
+    assert "Account=ours" in shown(jobs.reducer.id)
+    assert "Dependency=afterany:" in shown(jobs.reducer.id)
     cli(*arguments)
     assert read_jobs(run) == jobs
 
-    wait_for(lambda: not in_flight(run), pause=0.3)
+    drain(run)
     local, _ = study.complete("grid.protocols=[none,seen]", f"output={study.folder / 'local'}")
     assert outcome(run.root) == outcome(local.root)
+    assert not [path for path in run.root.rglob("*") if path.is_file() and b"hf_hush1234" in path.read_bytes()]
+    assert "Wrote the report" in cli("logs", run.root, "merge").stdout
 
 
 def test_a_failed_task_gives_its_reason_a_report_with_holes_and_a_second_chance(study):
@@ -43,6 +64,122 @@ def test_a_failed_task_gives_its_reason_a_report_with_holes_and_a_second_chance(
     assert {row["episodes"] for row in read_csv(study.output / "report" / "summary.csv")} == {"0"}
     cli("grid", study.config, "sites/sandbox", "--wait")
     assert [(task["state"], task["restarts"]) for task in study.status()] == [("done", 1)]
+
+
+def test_the_templates_run_a_grid_and_save_and_resume_at_the_time_limits_warning(study):
+    def sbatch(*arguments):
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        return slurm_says("sbatch", "--parsable", "-c1", *arguments, cwd=study.folder, env=os.environ | {"PATH": path})
+
+    prepare = sbatch(TEMPLATES / "prepare.sbatch", study.config, *LONG_TRAINING)
+    array = sbatch("--array=0-0", f"--dependency=afterok:{prepare}", TEMPLATES / "task.sbatch", study.output)
+    merge = sbatch(f"--dependency=afterany:{array}", TEMPLATES / "merge.sbatch", study.output)
+    wait_for((study.output / "plan.json").exists)
+    run = Run.open(study.output)
+    (task,) = run.read_plan().tasks
+    wait_for(lambda: run.read_progress(task).train_episode)
+    assert not checkpoints_in(run.training(task))
+    slurm_says("scancel", "--signal=USR2", array)
+    wait_for(lambda: "JobState=COMPLETED" in shown(merge), pause=0.3)
+    (status,) = study.status()
+    assert (status["state"], status["restarts"], status["job"]) == ("done", 1, f"{array}_0")
+    assert f"Saved at episode {status['resumed_from']}\n" in cli("logs", run.root, 0).stdout
+    assert {row["episodes"] for row in read_csv(run.report / "summary.csv")} == {"4"}
+
+
+def test_scancel_saves_and_stays_cancelled(study):
+    cli("grid", study.config, "sites/sandbox", *LONG_TRAINING)
+    run = Run.open(study.output)
+    (task,) = run.read_plan().tasks
+    wait_for(lambda: run.read_progress(task).train_episode)
+    slurm_says("scancel", read_jobs(run).tasks[task.id].id)
+    drain(run)
+    (status,) = study.status()
+    assert (status["state"], list(checkpoints_in(run.training(task)))) == ("cancelled", [status["train_episode"]])
+    assert {row["episodes"] for row in read_csv(run.report / "summary.csv")} == {"0"}
+
+
+def test_two_shells_at_once_submit_thirty_tasks_once_in_arrays_that_fit(study):
+    arguments = ["grid", study.config, "sites/sandbox", "grid.protocols=[seen]", f"grid.seeds={list(range(30))}"]
+    with nothing_starts():
+        shells = [subprocess.Popen(command(*arguments, "cluster.max_parallel=3")) for _ in range(2)]
+        assert [shell.wait() for shell in shells] == [0, 0]
+        run = Run.open(study.output)
+        arrays = arrays_of(run)
+        assert (list(map(len, arrays.values())), len(in_flight(run))) == ([11, 11, 8], 31)
+        first, second, _ = arrays
+        assert "ArrayTaskThrottle=3" in shown(first)
+        assert f"afterany:{first}" in shown(second)
+        assert all(f"afterany:{array}" in shown(read_jobs(run).reducer.id) for array in arrays)
+        assert {task["state"] for task in study.status()} == {"queued"}
+
+        assert "Cancelled 28 waiting jobs" in cli(*arguments, "grid.seeds=[0,1]").stdout
+        assert "Cancelled 3 jobs" in cli("cancel", run.root).stdout
+    assert not in_flight(run)
+    assert {task["state"] for task in study.status()} == {"cancelled"}
+
+
+@pytest.mark.parametrize(
+    ("entity", "limit"),
+    [(f"user {getpass.getuser()}", "MaxSubmitJobs"), ("qos normal", "MaxSubmitJobsPerUser")],
+    ids=["user", "qos"],
+)
+def test_tasks_are_packed_under_the_sites_submit_limit(study, entity, limit):
+    slurm_says("sacctmgr", "--immediate", "modify", *entity.split(), "set", f"{limit}=6")
+    try:
+        with nothing_starts():
+            other = slurm_says("sbatch", "--parsable", "--wrap", "true", "-o", os.devnull)
+            cli("grid", study.config, "sites/sandbox", "grid.protocols=[seen]", f"grid.seeds={list(range(30))}")
+            run = Run.open(study.output)
+            assert (len(read_jobs(run).tasks), len(in_flight(run))) == (30, 5)
+            cli("cancel", run.root)
+            slurm_says("scancel", other)
+    finally:
+        slurm_says("sacctmgr", "--immediate", "modify", *entity.split(), "set", f"{limit}=-1")
+
+
+def test_a_packed_job_outlives_a_failed_task_and_an_edit_of_the_package(study, tiny_models):
+    deeper = shutil.copytree(tiny_models("bert"), study.folder / "deeper")
+    described = json.loads((deeper / "config.json").read_text())
+    (deeper / "config.json").write_text(json.dumps(described | {"num_hidden_layers": 3}))
+    package = shutil.copytree(Path(hpc_ner.__file__).parent, study.folder / "hpc_ner")
+    settings = ["sites/sandbox", f"models.bad={deeper}", "grid.models=[tiny,bad]", "cluster.max_jobs=2"]
+    with nothing_starts():
+        assert "packed into 1" in cli("grid", study.config, *settings, cwd=study.folder).stdout
+        (package / "__init__.py").write_text("raise SystemExit('edited')")
+    drain(Run.open(study.output))
+    bad, good = study.status()
+    assert (bad["state"], good["state"]) == ("failed", "done")
+    assert "has no weights for" in bad["error"]
+    assert "has no weights for" in cli("logs", study.output).stdout
+    rows = read_csv(study.output / "report" / "summary.csv")
+    assert {(row["model"], row["episodes"]) for row in rows} == {("bad", "0"), ("tiny", "4")}
+
+
+def test_the_dry_run_shows_the_very_script_and_only_setup_is_shell(study):
+    odd = "a b;$(touch run1)`touch run2`#"
+    cluster = {"setup": ["echo set up # a comment", "no-such-module load"], "container": "env 'X=$(touch run3)'"}
+    cluster |= {"gres": "gpu:a100:{gpus}", "qos": "normal", "sbatch": {"comment": odd, "exclusive": False}}
+    (study.folder / "site.yaml").write_text(json.dumps({"output": odd, "cluster": cluster}))
+    arguments = ["grid", study.config, "sites/sandbox", study.folder / "site.yaml", "grid.protocols=[none,seen]"]
+    planned = cli(*arguments, "--dry-run").stdout
+    done = cli(*arguments, "--wait", cwd=study.folder, status=1)
+    assert re.search("before the task began: .*no-such-module.*Entry 2 of cluster.setup failed", done.stderr)
+    run = Run.open(study.folder / odd)
+    (script,) = run.logs.glob("tasks-1/*.sh")
+    assert script.read_text() in planned
+    assert f"Comment={odd}" in shown(next(iter(arrays_of(run))))
+    assert not list(study.folder.rglob("run[123]"))
+
+
+def test_doctor_passes_a_good_site_and_names_each_fault_of_a_bad_one(study):
+    assert "a DeepSpeed step ran" in cli("doctor", study.config, "sites/sandbox", "--test-job").stdout
+    faults = ["cluster.gres=gpu:h100:1", "cluster.merge_partition=cpu"]
+    found = cli("doctor", study.config, "sites/sandbox", *faults, status=1)
+    assert "would fail on: task job, reducer job." in found.stderr
+    assert "gpu:a100:2" in found.stdout
+    assert "one of: a100, urgent" in cli("doctor", "sites/sandbox", "cluster.partition=gpu", status=1).stdout
+    assert not list(study.folder.glob(".doctor*"))
 
 
 @pytest.mark.parametrize("stage", [0, 1, 2])
@@ -55,50 +192,6 @@ def test_two_ranks_take_the_steps_that_one_takes(study, stage):
     weights = [load_file(run.weights(plan.tasks[0])) for run in (single, Run.open(study.output))]
     torch.testing.assert_close(*([own[name] for name in sorted(own) if "pooler" not in name] for own in weights))
     assert len(read_csv(study.output / "report" / "episodes.csv")) == 4 * 45
-
-
-def test_two_ranks_under_zero_resume_exactly_after_a_kill(study):
-    settings = ["grid.protocols=[seen]", "train.max_episodes=200", "train.validate_every=40", "sites/sandbox"]
-    settings += ["cluster.gpus_per_task=2", "train.deepspeed.zero_optimization.stage=2"]
-    cli("grid", study.config, *settings, "train.checkpoint_every_s=0.3")
-    run = Run.open(study.output)
-    (task,) = run.read_plan().tasks
-    wait_for((run.training(task) / "checkpoint.json").exists)
-    subprocess.run(["scancel", "--signal=KILL", read_jobs(run).tasks[task.id].id], check=True)
-    wait_for(lambda: not in_flight(run), pause=0.3)
-    assert not run.weights(task).exists()
-    cli("grid", study.config, *settings, "--wait")
-    assert study.status()[0]["resumed_from"] > 0
-    cli("grid", study.config, *settings, "--wait", f"output={study.folder / 'calm'}")
-    assert outcome(run.root) == outcome(study.folder / "calm")
-
-
-def test_the_time_limits_warning_requeues_the_task_and_it_resumes(study):
-    settings = ["grid.protocols=[seen]", "train.max_episodes=300", "train.validate_every=300"]
-    cli("grid", study.config, "sites/sandbox", *settings, "train.checkpoint_every_s=0.3")
-    run = Run.open(study.output)
-    (task,) = run.read_plan().tasks
-    wait_for((run.training(task) / "checkpoint.json").exists)
-    subprocess.run(["scancel", "--signal=USR2", read_jobs(run).tasks[task.id].id], check=True)
-    wait_for(lambda: not in_flight(run), pause=0.3)
-    (status,) = study.status()
-    assert (status["state"], status["restarts"], status["resumed_from"] > 0) == ("done", 1, True)
-    assert {row["episodes"] for row in read_csv(run.report / "summary.csv")} == {"4"}
-
-
-def test_more_tasks_than_an_array_may_hold_are_split(study):
-    subprocess.run(["scontrol", "update", "PartitionName=a100", "State=DOWN"], check=True)  # queue, but never start
-    try:
-        cli("grid", study.config, "sites/sandbox", "grid.protocols=[seen]", f"grid.seeds={list(range(13))}")
-        run = Run.open(study.output)
-        jobs = read_jobs(run)
-        arrays = Counter(job.id.partition("_")[0] for job in jobs.tasks.values())
-        assert list(arrays.values()) == [11, 2]
-        assert all(f"afterany:{array}" in shown(jobs.reducer) for array in arrays)
-        assert {task["state"] for task in study.status()} == {"queued"}
-    finally:
-        subprocess.run(["scancel", f"--name={job_name(Run.open(study.output))}"], check=True)
-        subprocess.run(["scontrol", "update", "PartitionName=a100", "State=UP"], check=True)
 
 
 def test_a_wrong_partition_is_bad_input(study):

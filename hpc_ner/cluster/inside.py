@@ -1,5 +1,6 @@
 """What submitit's jobs call on a compute node. They leave by `sys.exit`, so there is no result to unpickle."""
 
+import signal
 import sys
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from hpc_ner.storage import read_json
 def run_tasks(root: str, plan_file: str, task_ids: list[str]) -> None:
     """One after another, as they were planned when the job was submitted."""
     status = 0
+    signal.signal(signal.SIGCONT, signal.SIG_DFL)  # submitit would log each one
     with noting_signals():
         run, plan = Run(Path(root)), read_json(Path(plan_file), Plan)
         tasks = {task.id: task for task in plan.tasks}

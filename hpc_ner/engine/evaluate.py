@@ -1,7 +1,7 @@
 """Test episodes to records, a block at a time. The block is the unit of memory, recording and resume."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -52,9 +52,9 @@ def evaluate(
 
     encoding_s, encoded = 0.0, 0
     for at, block in enumerate(blocks):
-        started = time.perf_counter()
+        elapsed = _stopwatch()
         encoded += within_memory(partial(features.encode, list(sentences(block))))
-        encoding_s += time.perf_counter() - started
+        encoding_s += elapsed()
         episodes = [file.episode(index) for index in block]
         records = []
         for name in dict.fromkeys(cell.method for cell in missing):
@@ -64,6 +64,12 @@ def evaluate(
         _audit(records[0], features)
         yield records
         features.keep_only(sentences([index for later in blocks[at + 1 :][:LOOKAHEAD_BLOCKS] for index in later]))
+
+
+def _stopwatch() -> Callable[[], float]:
+    """Leaves out time in which the process was kept from running. One that waits for a GPU spins, so that counts."""
+    wall, processor = time.perf_counter(), time.process_time()
+    return lambda: min(time.perf_counter() - wall, time.process_time() - processor)
 
 
 def _solve_cells(
@@ -78,10 +84,10 @@ def _solve_cells(
     queries = {episode.index: features.words(episode.query, view) for episode in episodes}
     for cell, lacking in missing.items():
         if own := [episode for episode in episodes if episode.index in lacking]:
-            started = time.perf_counter()
+            elapsed = _stopwatch()
             problems = [features.problem(e, cell.shots, cell.seed, view, queries[e.index]) for e in own]
             solved = solve(method, features, own, problems, cell.id, precision)
-            seconds = (time.perf_counter() - started) / len(own)
+            seconds = elapsed() / len(own)
             for record, problem in zip(solved, problems, strict=True):
                 pieces = int(problem.support.word_lengths.sum() + problem.query.word_lengths.sum()) if view else 0
                 records.append(replace(record, seconds=seconds + pieces * seconds_a_piece))

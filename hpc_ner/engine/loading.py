@@ -1,5 +1,6 @@
 """A task's model as it is tested: the staged weights, then whatever its training left."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -17,6 +18,7 @@ from hpc_ner.run import Run, Task, Training
 
 
 def quieten_libraries() -> None:
+    warnings.simplefilter("ignore", FutureWarning)  # what the libraries say to each other
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 
