@@ -4,12 +4,13 @@ It is the baseline for speed and the oracle for results, so it shares no arithme
 word-level episodes, the settings and the random seeds. It does not window, so sentences must fit the model.
 """
 
-import json
+import copy
 import sys
-from collections.abc import Iterator
-from itertools import chain, product
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -18,9 +19,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoModel, AutoTokenizer
 
-from hpc_ner.config import Paper
+from hpc_ner.config import Config, Paper, Train
 from hpc_ner.data.store import EpisodeFile
-from hpc_ner.data.tags import Sentence
+from hpc_ner.data.tags import Sentence, bio_names
 from hpc_ner.report.results import read_results
 from hpc_ner.run import CELL_COLUMNS, Run
 from hpc_ner.storage import keyed_seed
@@ -28,26 +29,56 @@ from hpc_ner.storage import keyed_seed
 SUPPORT_BATCH, QUERY_BATCH = 16, 32
 
 
+@dataclass(frozen=True)
+class PlainEpisode:
+    index: int
+    types: list[str]
+    support: list[Sentence]
+    query: list[Sentence]
+    seed: int
+
+
 class PlainEncoder:
     def __init__(self, folder: Path, device: str, precision: str) -> None:
         self.tokenizer = AutoTokenizer.from_pretrained(folder, add_prefix_space=True)
         dtype = torch.bfloat16 if precision == "bf16" else torch.float32
         self.model = AutoModel.from_pretrained(folder, dtype=dtype).to(device).eval()
+        self.reads_characters = self.model.config.model_type == "canine"
 
     def __call__(self, sentences: list[Sentence], batch: int) -> Tensor:
-        """Each word's first piece at the last layer."""
-        firsts = []
+        """At the last layer: each word's first piece, or each of its characters."""
+        vectors = []
         for start in range(0, len(sentences), batch):
-            texts = [
-                [word if self.tokenizer.tokenize(word) else self.tokenizer.unk_token for word in sentence.words]
-                for sentence in sentences[start : start + batch]
-            ]
-            inputs = self.tokenizer(texts, is_split_into_words=True, padding=True, return_tensors="pt")
+            inputs, positions = self._tokenize([sentence.words for sentence in sentences[start : start + batch]])
             states = self.model(**inputs.to(self.model.device)).last_hidden_state
-            for row, text in enumerate(texts):
-                word_of = inputs.word_ids(row)
-                firsts.append(states[row, [word_of.index(word) for word in range(len(text))]].float())
-        return torch.cat(firsts)
+            rows = [row for row, own in enumerate(positions) for _ in own]
+            vectors.append(states[rows, list(chain(*positions))].float())
+        return torch.cat(vectors)
+
+    def _tokenize(self, sentences: list[tuple[str, ...]]) -> tuple[Any, list[list[int]]]:
+        if self.reads_characters:
+            lines = [" ".join(words) for words in sentences]
+            positions = [[at for at, letter in enumerate(line, 1) if letter != " "] for line in lines]
+            return self.tokenizer(lines, padding=True, return_tensors="pt"), positions
+        inputs = self.tokenizer(list(map(list, sentences)), is_split_into_words=True, padding=True, return_tensors="pt")
+        owners = [inputs.word_ids(row) for row in range(len(sentences))]
+        # A word with no pieces borrows the first special one's place.
+        return inputs, [
+            [own.index(word) if word in own else 0 for word in range(len(words))]
+            for own, words in zip(owners, sentences, strict=True)
+        ]
+
+    def labels(self, sentences: list[Sentence], names: list[str]) -> Tensor:
+        """One for each vector."""
+        pairs = (pair for sentence in sentences for pair in zip(*sentence, strict=True))
+        labels = [names.index(tag) for word, tag in pairs for _ in (word if self.reads_characters else "1")]
+        return torch.tensor(labels, device=self.model.device)
+
+    def word_scores(self, logits: Tensor, sentences: list[Sentence]) -> Tensor:
+        if not self.reads_characters:
+            return logits.log_softmax(dim=1)
+        votes = functional.one_hot(logits.argmax(dim=1), logits.shape[1]).float().cpu()
+        return torch.stack([own.mean(dim=0) for own in votes.split([len(w) for s in sentences for w in s.words])])
 
 
 def focal(logits: Tensor, labels: Tensor, support_labels: Tensor, gamma: float) -> Tensor:
@@ -92,44 +123,85 @@ def decode(scores: Tensor, query: list[Sentence], names: list[str], transitions:
     return [[names[label] for label in best_path(own.numpy(), transitions)] for own in rows]
 
 
-def run_episode(
-    encoder: PlainEncoder, support: list[Sentence], query: list[Sentence], types: list[str], settings: Paper, seed: int
-) -> list[list[str]]:
+def run_episode(encoder: PlainEncoder, episode: PlainEpisode, settings: Paper) -> list[list[str]]:
+    support, query, names = episode.support, episode.query, bio_names(episode.types)
     with torch.no_grad():
         support_vectors, query_vectors = encoder(support, SUPPORT_BATCH), encoder(query, QUERY_BATCH)
-    names = ["O", *(f"{prefix}-{name}" for name in types for prefix in "BI")]
-    device = support_vectors.device
-    labels = torch.tensor([names.index(tag) for sentence in support for tag in sentence.tags], device=device)
-    generator = torch.Generator(device).manual_seed(seed)
+    generator = torch.Generator(support_vectors.device).manual_seed(episode.seed)
     head = fresh_head(support_vectors.shape[1], len(names), generator)
-    adapt_head(head, support_vectors, labels, settings, generator)
+    adapt_head(head, support_vectors, encoder.labels(support, names), settings, generator)
     banned = np.array([[to[0] == "I" and to[2:] != before[2:] for to in names] for before in names])
-    return decode(head(query_vectors).log_softmax(dim=1), query, names, np.where(banned, -np.inf, 0))
+    return decode(encoder.word_scores(head(query_vectors), query), query, names, np.where(banned, -np.inf, 0))
 
 
-def evaluate_plainly(run: Run, device: str, precision: str) -> Iterator[dict[str, Any]]:
-    """A row for each episode of each cell of a prepared run whose protocol is `none`."""
-    plan = run.read_plan()
-    grid = plan.config.grid
-    for task in plan.tasks:
-        encoder = PlainEncoder(run.model(task.model.id), device, precision)
-        for evaluation in task.evaluations:
-            with EpisodeFile(run.episodes(evaluation.episodes)) as file:
-                for shots, seed, index in product(grid.shots, grid.seeds, range(len(file))):
-                    episode = file.episode(index)
-                    support, query = (
-                        list(map(file.sentence, own)) for own in (episode.support_at(shots), episode.query)
-                    )
-                    types, key = (
-                        [file.types[number] for number in episode.types],
-                        keyed_seed(seed, "head", index, shots),
-                    )
-                    predicted = run_episode(encoder, support, query, types, plan.config.methods.paper, key)
-                    for cell in evaluation.cells:
-                        if (cell.shots, cell.seed, cell.method) == (shots, seed, "paper"):
-                            gold = [list(sentence.tags) for sentence in query]
-                            f1 = f1_score(gold, predicted, average="macro", zero_division=0)
-                            yield cell.columns | {"episode": index, "f1": float(f1), "predicted": predicted}
+def read_episodes(run: Run, name: str, count: int, shots: int | None = None, seed: int = 0) -> Iterator[PlainEpisode]:
+    with EpisodeFile(run.episodes(name)) as file:
+        for episode in map(file.episode, range(min(count, len(file)))):
+            own_shots = shots or episode.max_shots
+            support, query = (list(map(file.sentence, own)) for own in (episode.support_at(own_shots), episode.query))
+            types = [file.types[number] for number in episode.types]
+            yield PlainEpisode(episode.index, types, support, query, keyed_seed(seed, "head", episode.index, own_shots))
+
+
+def evaluate_plainly(
+    run: Run, predict: Callable[[PlainEpisode], list[list[str]]], episodes: int = sys.maxsize
+) -> Iterator[dict[str, Any]]:
+    """A row for each of the first `episodes` of each `paper` cell of a prepared run with one task."""
+    (task,) = run.read_plan().tasks
+    for evaluation in task.evaluations:
+        for cell in (cell for cell in evaluation.cells if cell.method == "paper"):
+            for episode in read_episodes(run, evaluation.episodes, episodes, cell.shots, cell.seed):
+                gold, predicted = [list(sentence.tags) for sentence in episode.query], predict(episode)
+                f1 = f1_score(gold, predicted, average="macro", zero_division=0)
+                yield cell.columns | {"episode": episode.index, "f1": float(f1), "predicted": predicted}
+
+
+def train_plainly(encoder: PlainEncoder, episodes: Sequence[PlainEpisode], config: Config, precision: str) -> None:
+    """First-order MAML. The encoder's weights must be fp32."""
+    model, settings, names = encoder.model, config.methods.paper, bio_names(episodes[0].types)
+    generator = torch.Generator(model.device).manual_seed(0)
+    head = fresh_head(model.config.hidden_size, len(names), generator)
+
+    def add_gradient(episode: PlainEpisode, share: float) -> None:
+        support_labels, labels = encoder.labels(episode.support, names), encoder.labels(episode.query, names)
+        model.eval()
+        with torch.no_grad(), autocast(model.device, precision):
+            support = encoder(episode.support, SUPPORT_BATCH)
+        adapted = copy.deepcopy(head)
+        adapt_head(adapted, support, support_labels, settings, generator)
+        adapted.zero_grad()
+        model.train()
+        done = 0
+        for start in range(0, len(episode.query), QUERY_BATCH):
+            with autocast(model.device, precision):
+                vectors = encoder(episode.query[start : start + QUERY_BATCH], QUERY_BATCH)
+            own, done = labels[done : done + len(vectors)], done + len(vectors)
+            loss = focal(adapted(functional.dropout(vectors, settings.dropout)), own, support_labels, settings.gamma)
+            (loss * share * len(own) / len(labels)).backward()
+        for base, tuned in zip(head.parameters(), adapted.parameters(), strict=True):
+            base.grad = tuned.grad if base.grad is None else base.grad + cast(Tensor, tuned.grad)
+
+    outer_loop([*model.parameters(), *head.parameters()], episodes, config.train, add_gradient)
+
+
+def outer_loop(
+    weights: list[Tensor],
+    episodes: Sequence[PlainEpisode],
+    settings: Train,
+    add_gradient: Callable[[PlainEpisode, float], None],
+) -> None:
+    optimizer = torch.optim.AdamW(weights, lr=settings.encoder_lr, weight_decay=settings.weight_decay, fused=True)
+    for start in range(0, len(episodes), settings.episodes_per_step):
+        step = episodes[start : start + settings.episodes_per_step]
+        for episode in step:
+            add_gradient(episode, 1 / len(step))
+        nn.utils.clip_grad_norm_(weights, settings.clip)
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
 
 
 def agreement(run: Run, rows: list[dict[str, Any]]) -> float:
@@ -147,7 +219,3 @@ def agreement(run: Run, rows: list[dict[str, Any]]) -> float:
         )
     ]
     return sum(same) / len(same)
-
-
-if __name__ == "__main__":
-    json.dump(list(evaluate_plainly(Run.open(Path(sys.argv[1])), *sys.argv[2:])), sys.stdout)

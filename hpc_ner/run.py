@@ -95,6 +95,8 @@ class Progress:
     """How far the work on disk was at the latest start."""
     idle_starts: int = 0
     """Starts in a row before it that saved nothing."""
+    evaluation_s: float = 0.0
+    """Of the latest start, once the model was loaded."""
     error: str | None = None
     job: str | None = None
     host: str | None = None

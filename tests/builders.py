@@ -54,7 +54,7 @@ def save_tiny_model(kind, folder):
     import transformers
 
     torch.manual_seed(0)
-    if kind in ("t5", "mt5"):
+    if kind in ("t5", "mt5", "umt5"):
         return save_tiny_t5(kind, folder)
     if kind == "canine":
         sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
@@ -99,6 +99,8 @@ def save_tiny_t5(kind, folder, dropout=0.0):
         **ids,
     )
     (folder / "tokenizer_config.json").write_text('{"extra_ids": 0, "model_max_length": 64}')
+    if kind == "umt5":  # which transformers reads only from a tokenizer.json
+        transformers.T5Tokenizer.from_pretrained(folder).save_pretrained(folder)
     sizes = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 2, "num_heads": 2}
     config = transformers.AutoConfig.for_model(
         kind, vocab_size=140, dropout_rate=dropout, decoder_start_token_id=0, **sizes
@@ -111,6 +113,13 @@ def save_tiny_t5(kind, folder, dropout=0.0):
     torch.save(weights, folder / "pytorch_model.bin")
     (folder / "config.json").write_text(json.dumps(described))
     return folder
+
+
+def without_dropout(parent, kind="bert"):
+    model = save_tiny_model(kind, parent / "no-dropout")
+    described = json.loads((model / "config.json").read_text())
+    (model / "config.json").write_text(json.dumps(described | {key: 0.0 for key in described if "dropout_prob" in key}))
+    return model
 
 
 def load_tiny(folder, dtype="float32"):

@@ -4,7 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.plain_loop import agreement, evaluate_plainly
+from benchmarks import baseline
+from benchmarks.plain_loop import agreement
 from hpc_ner.data.store import Spelt
 from hpc_ner.data.tokenizing import Speller
 from hpc_ner.models import batching
@@ -20,7 +21,7 @@ VIEWS = [View((1,), "first"), View((0.5, 1), "mean")]
 @pytest.mark.parametrize("kind", ["bert", "distilbert", "xlm-roberta", "electra", "albert"])
 def test_fast_path_agrees_with_the_plain_loop(study, tiny_models, kind):
     run, _ = study.complete(f"models.tiny={tiny_models(kind)}", "episodes.ways=2")
-    assert agreement(run, list(evaluate_plainly(run, "cpu", "fp32"))) >= 0.999
+    assert agreement(run, baseline.load(run, "cpu", "fp32", 99)()) >= 0.999
 
 
 @pytest.mark.parametrize("kind", ["bert", "xlm-roberta", "canine", "mt5"])
@@ -90,3 +91,14 @@ def test_a_sentence_is_encoded_once_for_all_shots_methods_and_blocks(study, monk
     monkeypatch.setattr(Encoder, "forward", counting)
     study.complete("episodes.test=50")
     assert len(seen) == len(set(seen)) > 100
+
+
+@pytest.mark.parametrize("kind", ["bert", "distilbert"])
+def test_layers_that_nobody_reads_are_not_run(tiny_models, kind):
+    encoder, tokenize = load_tiny(tiny_models(kind))
+    sentences, early = [tokenize(sentence.words) for sentence in make_sentences(5, 0)], View((0, 0.5), "mean")
+    expected, ran = encoder(sentences, [early, *VIEWS])[early], []
+    last = next(module for name, module in encoder.named_modules() if name.endswith("layer.1"))
+    last.register_forward_hook(lambda *_: ran.append(True))
+    assert torch.equal(encoder(sentences, [early])[early], expected)
+    assert not ran

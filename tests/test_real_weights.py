@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from benchmarks.plain_loop import agreement, evaluate_plainly
+from benchmarks import baseline
+from benchmarks.plain_loop import agreement
 from hpc_ner.run import Run
 from tests.builders import cli, read_csv
 from tests.conftest import unavailable
@@ -35,5 +36,5 @@ def test_real_weights_on_a_real_corpus_agree_with_the_plain_loop(tmp_path, corpo
     cli("export", tmp_path / "run", "--predictions", tmp_path / "p.jsonl")
     assert_seqeval_gives_every_score(tmp_path / "run", tmp_path / "p.jsonl")
     run = Run.open(tmp_path / "run")
-    assert agreement(run, list(evaluate_plainly(run, "cpu", "fp32"))) >= 0.999
+    assert agreement(run, baseline.load(run, "cpu", "fp32", 99)()) >= 0.999
     assert max(float(row["f1"]) for row in read_csv(run.report / "summary.csv")) > 0.45

@@ -65,7 +65,7 @@ def test_free_text_is_aligned_or_counted(generated, tags, unaligned):
     assert (found.tolist(), lost) == (tags, unaligned)
 
 
-@pytest.mark.parametrize("kind", ["t5", "mt5"])
+@pytest.mark.parametrize("kind", ["t5", "mt5", "umt5"])
 def test_free_beam_search_equals_that_of_transformers(tiny_models, kind):
     model, spell = load_tiny(tiny_models(kind))
     theirs = AutoModelForSeq2SeqLM.from_pretrained(tiny_models(kind))
@@ -139,7 +139,7 @@ def test_outer_gradient_equals_hand_written_first_order_maml(study, tiny_models,
     (task,) = plan.tasks
     encoder = load_tiny(tiny_models(kind))[0].place(torch.device("cpu"), torch.float32, learning=True)
     with run.open_tokenized(task.training.train[0], task.model) as file:
-        learner, episode = Learner(encoder, plan.config.methods, task.training, [file]), file.episode(0)
+        learner, episode = Learner(run, encoder, plan.config.methods, task.training, [file]), file.episode(0)
         shares = [gradients for _, gradients in learner.gradients(file, episode, 0)]
         support, query = (list(map(file.tokenized, numbers)) for numbers in (episode.support, episode.query))
     found = {name: sum(own) for (name, _), *own in zip(learner.named_parameters(), *shares, strict=True)}
@@ -182,7 +182,7 @@ def test_outer_gradient_equals_hand_written_first_order_maml(study, tiny_models,
         "encoder.network.shared.weight": shared.grad,
         "rows.weight": torch.cat([torch.zeros(1, 64), markers.grad]),
     }
-    expected |= {} if tied else {"encoder.output_layer.weight": output.grad}
+    expected |= {} if tied else {"encoder.network.lm_head.weight": output.grad}
     assert tied == (kind == "t5")
     torch.testing.assert_close({name: found[name] for name in expected}, expected, atol=2e-4, rtol=1e-2)
 

@@ -1,7 +1,6 @@
 """Faults that need no cluster."""
 
 import errno
-import json
 import os
 import resource
 import signal
@@ -23,7 +22,7 @@ from hpc_ner.errors import InputError, WorkError
 from hpc_ner.models import memory
 from hpc_ner.models.encoder import Encoder
 from hpc_ner.run import checkpoints_in
-from tests.builders import cli, command, outcome, read_csv, save_tiny_model, wait_for
+from tests.builders import cli, command, outcome, read_csv, wait_for, without_dropout
 
 SEEN = ["grid.protocols=[seen]", "train.checkpoint_every_s=0"]
 
@@ -114,9 +113,7 @@ def test_a_rank_that_gives_no_sign_of_life_is_ended(study, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["bert", "mt5"])
 def test_out_of_memory_shrinks_the_batches_and_leaves_the_mathematics(study, monkeypatch, kind):
-    model = save_tiny_model(kind, study.folder / "no-dropout")
-    described = json.loads((model / "config.json").read_text())
-    (model / "config.json").write_text(json.dumps({k: 0.0 if "dropout_prob" in k else v for k, v in described.items()}))
+    model = without_dropout(study.folder, kind)
     settings = [f"models.tiny={model}", "grid.protocols=[seen]", "methods.paper.dropout=0", "train.eps=1e-4"]
     settings += ["methods.seq2seq.steps=1", "train.max_episodes=2", "episodes.test=2", "episodes.val=1"]
     roomy, plan = study.complete(*settings, f"output={study.folder / 'roomy'}")

@@ -13,6 +13,7 @@ from hpc_ner.config import Config
 from hpc_ner.data.drawing import EpisodeDrawer
 from hpc_ner.data.staging import stage_model
 from hpc_ner.data.tokenizing import find_tokenized, tokenize, tokenizing_process
+from hpc_ner.errors import InputError
 from hpc_ner.methods.catalog import method_identity
 from hpc_ner.run import Cell, Evaluation, Model, Plan, Run, Task, Training
 from hpc_ner.storage import digest, write_json, writing
@@ -71,12 +72,18 @@ def _plan_task(config: Config, name: str, cell: Cell, model: Model, curriculum: 
     lesson, training = lesson_of(config, cell), None
     if lesson:
         protocol, drawn = config.protocols[lesson.protocol], curriculum.lessons[lesson]
+        objective = protocol.train.objective
+        if model.family == "seq2seq" and objective != "maml" and (objective, protocol.kind) != ("supervised", "seen"):
+            raise InputError(
+                f"{cell.model} writes its answers, so train.objective={objective} cannot teach it under "
+                f"{cell.protocol}. Use maml, or supervised under a protocol of kind seen."
+            )
         # A task that meets its time limit before its first checkpoint would start over for ever.
         longest_s = 15 * config.cluster.timeout_min if config.cluster.backend == "slurm" else math.inf
         training = Training(
             settings=replace(protocol.train, checkpoint_every_s=min(protocol.train.checkpoint_every_s, longest_s)),
             seed=cell.seed,
-            keeps_head=protocol.kind == "seen",
+            keeps_head=protocol.kind == "seen" and protocol.train.objective != "prototypical",
             train=[file.name for file in drawn["train"]],
             val=[file.name for file in drawn["val"]],
         )

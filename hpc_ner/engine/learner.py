@@ -1,4 +1,4 @@
-"""First-order MAML: adapt to an episode's support, and give the query's gradient to the base weights."""
+"""An episode's gradient for the base weights: by first-order MAML, from prototypes, or plainly supervised."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from hpc_ner.config import Methods
-from hpc_ner.data.store import Episode, Tokenized, TokenizedFile
+from hpc_ner.data.store import Episode, Spelt, Tokenized, TokenizedFile
 from hpc_ner.engine.evaluate import solve, split_blocks
 from hpc_ner.engine.features import Features, episode_tags
 from hpc_ner.engine.loading import taught_by
@@ -17,13 +17,15 @@ from hpc_ner.engine.ranks import Ranks
 from hpc_ner.methods.base import Problem
 from hpc_ner.methods.focal import focal_loss
 from hpc_ner.methods.generative import GenerativeMethod, slot_names
-from hpc_ner.methods.heads import TrainedRows, apply_head, xavier_head
+from hpc_ner.methods.heads import TrainedRows, apply_head, prototype_head, xavier_head
 from hpc_ner.methods.labelling import choose_labelling
 from hpc_ner.methods.paper import PaperMethod
 from hpc_ner.methods.registry import build_method
+from hpc_ner.models.dropout import dropout
 from hpc_ner.models.encoder import Encoder
 from hpc_ner.models.memory import fit
 from hpc_ner.models.seq2seq import Seq2SeqModel
+from hpc_ner.models.views import View
 from hpc_ner.report.metrics import macro_f1
 from hpc_ner.run import Run, Training
 from hpc_ner.storage import keyed_seed
@@ -48,44 +50,74 @@ class Learner(nn.Module):
         return [{"params": list(part.parameters()), "lr": rate} for part, rate in rates if part is not None]
 
     def gradients(self, file: TokenizedFile, episode: Episode, seed: int) -> Gradients:
-        method = self._method
+        method, is_supervised = self._method, self._training.settings.objective == "supervised"
         self.eval()
-        features = Features(self.encoder, file, [method.view])
+        view = None if is_supervised else method.view
+        features = Features(self.encoder, file, [view])
         features.encode(episode.support.tolist())
         # The query is run below, with gradients.
-        problem = features.problem(episode, episode.max_shots, seed, method.view, features.words(episode.support, None))
-        query = sorted(map(file.tokenized, episode.query.tolist()), key=lambda sentence: len(sentence.pieces))
+        problem = features.problem(episode, episode.max_shots, seed, view, features.words(episode.support, None))
+        taught = np.concatenate([episode.query, episode.support]) if is_supervised else episode.query
+        query = sorted(map(file.tokenized, taught.tolist()), key=lambda sentence: len(sentence.pieces))
         tags = episode_tags(episode, [sentence.tags for sentence in query], self.encoder.device)
         if isinstance(method, GenerativeMethod):
-            return self._through_adapted_model(method, problem, query, tags)
+            return self._through_model(method, problem, query, tags)
         assert isinstance(method, PaperMethod)
-        return self._through_adapted_head(method, problem, query, tags)
+        return self._through_head(method, problem, query, tags)
 
-    def _through_adapted_head(
-        self, method: PaperMethod, problem: Problem, query: list[Tokenized], tags: Tensor
-    ) -> Gradients:
-        (head,) = method.adapt([problem])
-        weights = method.class_weights(problem)
+    def _through_head(self, method: PaperMethod, problem: Problem, query: list[Tokenized], tags: Tensor) -> Gradients:
+        objective, support = self._training.settings.objective, problem.support.vectors
+        head = self._head(method, problem)
+        weights, gamma = head.new_ones(len(head)), 0.0  # which makes focal loss cross-entropy
+        if objective == "maml":
+            weights, gamma = method.class_weights(problem), method.settings.gamma
         labels = method.labelling.labels(tags, np.concatenate([own.word_lengths for own in query]), len(problem.types))
         self.train()
         torch.manual_seed(keyed_seed(problem.seed, "query"))
-        batch, done = fit(self._training.settings.query_batch), 0
-        for start in range(0, len(query), batch):
-            vectors = self.encoder(query[start : start + batch], [method.view])[method.view]
-            own, done = labels[done : done + len(vectors)], done + len(vectors)
-            logits = apply_head(head, nn.functional.dropout(vectors, method.settings.dropout))
-            loss = focal_loss(logits, own, weights[own], method.settings.gamma) / len(labels)
+        pull = torch.zeros_like(support)
+        for vectors, rows in self._micro_batches(query, method.view):
+            logits = apply_head(head, dropout(vectors, method.settings.dropout))
+            loss = focal_loss(logits, labels[rows], weights[labels[rows]], gamma) / len(labels)
             # The head's small graph serves every micro-batch; the encoder's is let go before the next.
-            gradients = torch.autograd.grad(loss, list(self.parameters()), retain_graph=True, materialize_grads=True)
+            wanted = [*self.parameters(), *[support] * support.requires_grad]
+            gradients = list(torch.autograd.grad(loss, wanted, retain_graph=True, materialize_grads=True))
+            if support.requires_grad:
+                pull += gradients.pop()
             loss = loss.detach()
             del vectors, logits
             yield loss, gradients
+        # The support is read again as it was, and passes on what the prototypes ask of it.
+        self.eval()
+        for vectors, rows in self._micro_batches(
+            problem.support.sentences if support.requires_grad else [], method.view
+        ):
+            parameters = list(self.parameters())
+            yield pull.new_zeros(()), torch.autograd.grad(vectors, parameters, pull[rows], materialize_grads=True)
 
-    def _through_adapted_model(
+    def _head(self, method: PaperMethod, problem: Problem) -> Tensor:
+        ways, support = len(problem.types), problem.support
+        match self._training.settings.objective:
+            case "maml":
+                return method.adapt([problem])[0]
+            case "prototypical":
+                labels = method.labelling.labels(problem.support_tags, support.word_lengths, ways)
+                return prototype_head(support.vectors.requires_grad_(), labels, method.labelling.classes(ways))
+            case "supervised":
+                assert self.rows is not None
+                return self.rows.forward(problem.types, self.rows.weight[:0])
+
+    def _micro_batches(self, sentences: Sequence[Spelt], view: View) -> Iterator[tuple[Tensor, slice]]:
+        """Each one's vectors, and their place among those of all the sentences."""
+        size, done = fit(self._training.settings.query_batch), 0
+        for batch in (sentences[start : start + size] for start in range(0, len(sentences), size)):
+            rows = slice(done, done := done + sum(map(view.rows_of, batch)))
+            yield self.encoder(batch, [view])[view], rows
+
+    def _through_model(
         self, method: GenerativeMethod, problem: Problem, query: list[Tokenized], tags: Tensor
     ) -> Gradients:
-        start = method.starting_markers(problem)
-        markers = method.adapt(problem, start).detach() + (start - start.detach())
+        start, adapts = method.starting_markers(problem), self._training.settings.objective == "maml"
+        markers = method.adapt(problem, start, None if adapts else 0).detach() + (start - start.detach())
         torch.manual_seed(keyed_seed(problem.seed, "query"))
         assert self.rows is not None
         weights = [*method.adapted.parameters(), self.rows.weight]
@@ -117,7 +149,7 @@ def _first_rows(
     if isinstance(encoder, Seq2SeqModel):
         types = types if training.keeps_head else slot_names(max(len(file.episode(0).types) for file in files))
         return TrainedRows(types, encoder.fresh_markers(2 * len(types) + 1, generator))
-    if not training.keeps_head:
+    if not training.keeps_head and training.settings.objective != "supervised":
         return None
     classes = choose_labelling(encoder.model, settings.paper).classes(len(types))
     return TrainedRows(

@@ -3,7 +3,6 @@
 import math
 import os
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +45,8 @@ def start_engine(
     return engine
 
 
-def take_step(engine: Any, gradients: Sequence[Tensor], scale: float) -> None:
+def take_step(engine: Any, gradients: list[Tensor], scale: float) -> None:
+    """Empties `gradients`."""
     engine.backward(_Given.apply(gradients, scale, *engine.module.parameters()))  # type: ignore[no-untyped-call]
     engine.step()
 
@@ -55,11 +55,12 @@ class _Given(torch.autograd.Function):
     """A loss whose gradient is given. ZeRO takes gradients only from a backward pass."""
 
     @staticmethod
-    def forward(context: Any, gradients: Sequence[Tensor], scale: float, *parameters: Tensor) -> Tensor:
+    def forward(context: Any, gradients: list[Tensor], scale: float, *parameters: Tensor) -> Tensor:
         context.gradients, context.scale = gradients, scale
         return parameters[0].new_zeros(())
 
     @staticmethod
     def backward(context: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
-        scale = outer[0] * context.scale
-        return None, None, *(gradient * scale for gradient in context.gradients)
+        # Scaled in place and let go of, so that autograd can take each as it is, with no copy.
+        gradients, scale = context.gradients, outer[0] * context.scale
+        return None, None, *reversed([gradients.pop().mul_(scale) for _ in range(len(gradients))])

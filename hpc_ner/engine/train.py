@@ -113,7 +113,7 @@ class _Trainer:
     def _step(self, engine: Any, state: TrainState) -> None:
         settings = self.training.settings
         step = range(state.episode, min(state.episode + settings.episodes_per_step, settings.max_episodes))
-        gradients: Sequence[Tensor] = ()
+        gradients: list[Tensor] = []
 
         def own_loss() -> float:
             nonlocal gradients
@@ -126,16 +126,18 @@ class _Trainer:
         take_step(engine, gradients, self.ranks.count / len(step))
         state.episode, state.loss_sum = step.stop, state.loss_sum + loss
 
-    def _sum_gradients(self, step: range) -> tuple[float, Sequence[Tensor]]:
+    def _sum_gradients(self, step: range) -> tuple[float, list[Tensor]]:
         """Over the episodes of the step that fall to this rank."""
         losses: list[Tensor] = []
-        total: Sequence[Tensor] = ()
+        total: list[Tensor] = []
         for number in filter(self.ranks.takes, step):
             index, language = divmod(number, len(self.train_files))
             file, seed = self.train_files[language], keyed_seed(self.training.seed, "train", number)
             for loss, gradients in self.learner.gradients(file, file.episode(index), seed):
                 losses.append(loss)
-                total = [own.add_(more) for own, more in zip(total, gradients, strict=True)] if total else gradients
+                total = (
+                    [own.add_(more) for own, more in zip(total, gradients, strict=True)] if total else list(gradients)
+                )
         return float(sum(losses)), total or [torch.zeros_like(weight) for weight in self.learner.parameters()]
 
     def _is_validation_due(self, state: TrainState) -> bool:

@@ -5,6 +5,7 @@ import itertools
 import logging
 import os
 import sys
+import time
 from functools import cache, partial
 from importlib.metadata import version
 
@@ -49,17 +50,18 @@ def do_work(run: Run, config: Config, task: Task, rank: int, meeting_file: str |
         reporter.update(resumed_from=run.read_progress(task).train_episode)
     if ranks.is_first:
         drop_training_state(run.training(task))
-    _evaluate(run, config, task, hardware, ranks)
+    reporter.update(evaluation_s=_evaluate(run, config, task, hardware, ranks))
 
 
 @torch.no_grad()
-def _evaluate(run: Run, config: Config, task: Task, hardware: Hardware, ranks: Ranks) -> None:
+def _evaluate(run: Run, config: Config, task: Task, hardware: Hardware, ranks: Ranks) -> float:
+    """Returns the seconds that it took after loading."""
     encoder, taught = load_tested(run, task, hardware)
     encoder.before_pass = signals.beat
     method_of = cache(partial(build_method, settings=config.methods, encoder=encoder, taught=taught))
     versions = {name: version(name) for name in ("torch", "transformers", "deepspeed")}
     provenance = {"hardware": hardware.name, "hpc_ner": __version__, **versions}
-    numbers = itertools.count()
+    numbers, started = itertools.count(), time.perf_counter()
     for evaluation in task.evaluations:
         missing = missing_episodes(run, evaluation, config.episodes.test)
         # Cells that differ only in name share an id, and are computed once.
@@ -74,3 +76,4 @@ def _evaluate(run: Run, config: Config, task: Task, hardware: Hardware, ranks: R
                 log.info("Recorded %s %s up to episode %d", first.dataset, first.language, records[-1].episode)
         if ranks.is_first:
             join_records(run.records(evaluation))
+    return time.perf_counter() - started

@@ -17,12 +17,13 @@ class FreeChoice:
     length_penalty = 1.0
 
     def __init__(self, model: Seq2SeqModel, markers: Tensor, passages: Sequence[Passage], beams: int) -> None:
-        self._model, self._markers = model, markers
+        self._model, self._markers, self._beams = model, markers, beams
 
     def options(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """[beams of all passages, options]: log-probabilities, and the pieces that they stand for."""
         log_p = self._model.logits(states, self._markers).log_softmax(dim=1)
-        return log_p, torch.arange(log_p.shape[1], device=log_p.device).expand_as(log_p)
+        best, pieces = log_p.topk(min(2 * self._beams, log_p.shape[1]))  # no worse one can reach a beam
+        return best, pieces
 
     def advance(self, parents: Tensor, pieces: Tensor) -> None:
         """Each new beam extends the beam `parents` by `pieces`."""
@@ -73,15 +74,14 @@ def generate(
     """The best text for each passage. Each has its own length limit and leaves the batch when it is done."""
     device, choice = model.device, CHOICES[decoding](model, markers, passages, beams)
     inputs = [add_specials(passage.pieces, model.model) for passage in passages]
-    memory, mask = (part.repeat_interleave(beams, dim=0) for part in model.read(inputs))
     limits = np.array([len(passage.pieces) + 2 * len(passage.words) + 1 for passage in passages])
     finished: list[list[tuple[float, list[int]]]] = [[] for _ in passages]
-    live, cache = np.arange(len(passages)), model.new_cache()
+    live, writer = np.arange(len(passages)), model.start_writing(inputs, beams, int(limits.max()))
     texts = torch.full((len(passages) * beams, 1), model.start_piece, device=device)
     scores = torch.full((len(passages), beams), -torch.inf, device=device).index_fill(1, texts.new_zeros(1), 0)
     while len(live):
         length = texts.shape[1]
-        log_p, options = choice.options(model.write(texts[:, -1:], memory, mask, markers, cache)[:, 0])
+        log_p, options = choice.options(model.write(writer, texts[:, -1], markers))
         if log_p.isnan().any():
             raise FloatingPointError("The model gave scores that are not finite.")
         # Twice the beams, so that enough remain if every beam could end here.
@@ -98,10 +98,7 @@ def generate(
         bars = [sorted([-np.inf] * beams + [score for score, _ in finished[passage]])[-beams] for passage in live]
         going_on = np.flatnonzero(scores[:, 0].cpu().numpy() / length**choice.length_penalty > bars)
         parents, pieces = (part.gather(1, kept)[going_on].flatten() for part in (parents, pieces))
-        cache.self_attention_cache.reorder_cache(parents)
-        if len(going_on) < len(live):
-            cache.cross_attention_cache.reorder_cache(parents)
-            memory, mask = memory[parents], mask[parents]
+        writer.advance(torch.as_tensor(going_on, device=device), parents)
         choice.advance(parents, pieces)
         live, scores, texts = live[going_on], scores[going_on], torch.cat([texts[parents], pieces[:, None]], dim=1)
     return [[piece for piece in max(own)[1] if piece != model.end_piece] for own in finished]

@@ -1,7 +1,7 @@
 """The paper's method for T5-family models: adapt the whole model, then write the sentence out with markers."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -15,12 +15,10 @@ from hpc_ner.methods.decoding import generate
 from hpc_ner.methods.heads import TrainedRows
 from hpc_ner.methods.markup import Passage, align, cut_passages, mark
 from hpc_ner.models.memory import fit
-from hpc_ner.models.seq2seq import Seq2SeqModel
+from hpc_ner.models.seq2seq import Dictation, Seq2SeqModel
 from hpc_ner.models.windows import add_specials
 from hpc_ner.report.metrics import find_spans
 from hpc_ner.storage import keyed_seed
-
-_PADDING_ALLOWED = {"cpu": 96, "cuda": 4096}
 
 
 def slot_names(ways: int) -> list[str]:
@@ -66,43 +64,56 @@ class GenerativeMethod:
         return (fresh if self._markers is None else self._markers.forward(names, fresh))[1:]
 
     @torch.enable_grad()
-    def adapt(self, problem: Problem, start: Tensor) -> Tensor:
+    def adapt(self, problem: Problem, start: Tensor, steps: int | None = None) -> Tensor:
         """Reset `adapted` to the base, tune it on the support, and return its markers."""
         settings, markers = self._settings, start.detach().clone().requires_grad_()
-        for own, base in zip(self.adapted.parameters(), self._base.parameters(), strict=True):
-            own.detach().copy_(base.detach())
-        weights = [*self.adapted.parameters(), markers]
-        optimizer = torch.optim.AdamW(weights, lr=settings.lr, weight_decay=settings.weight_decay, fused=True)
+        steps = settings.steps if steps is None else steps
+        model, tags = self.adapted, problem.support_tags.cpu().numpy()
+        used, dictations = self._dictations(problem.support.sentences, tags, settings.support_batch)
+        # Of a table that only inputs read, AdamW moves the rows in use and merely decays the 250,000 others.
+        is_tied, table = model.input_table is model.output_layer.weight, model.input_table
+        for own, base in zip(model.parameters(), self._base.parameters(), strict=True):
+            decay = (1 - settings.lr * settings.weight_decay) ** steps if own is table and not is_tied else 1
+            torch.mul(base.detach(), decay, out=own.detach())
+            own.grad = None  # running out of memory may have left one
+        rows = self._base.input_table.detach()[used].requires_grad_()
+        optimizer = torch.optim.AdamW(
+            [*model.parameters(), rows, markers], lr=settings.lr, weight_decay=settings.weight_decay, fused=True
+        )
         torch.manual_seed(keyed_seed(problem.seed, "adaptation"))
-        tags = problem.support_tags.cpu().numpy()
-        for _ in range(settings.steps):
-            for loss in self.losses(problem.support.sentences, tags, markers, settings.support_batch):
+        for _ in range(steps):
+            for loss in self._losses(dictations, lambda: table[used] if is_tied else rows, markers):
                 loss.backward()
             optimizer.step()
             optimizer.zero_grad()
+        if not is_tied:
+            table.detach()[used] = rows.detach()
         return markers
 
     def losses(self, sentences: Sequence[Spelt], tags: Ints, markers: Tensor, batch_size: int) -> Iterator[Tensor]:
         """Each micro-batch's share of the mean loss over all target pieces."""
-        model = self.adapted.train()
-        batches = self._batches(sentences, batch_size)
+        used, dictations = self._dictations(sentences, tags, batch_size)
+        return self._losses(dictations, lambda: self.adapted.input_table[used], markers)
+
+    def _losses(
+        self, dictations: list[Dictation], embeddings: Callable[[], Tensor], markers: Tensor
+    ) -> Iterator[Tensor]:
+        model, total = self.adapted.train(), sum(len(dictation.wanted) for dictation in dictations)
+        return (model.loss(dictation, embeddings(), markers) / total for dictation in dictations)
+
+    def _dictations(self, sentences: Sequence[Spelt], tags: Ints, size: int) -> tuple[Tensor, list[Dictation]]:
+        """The ordinary pieces that they embed, and one for each micro-batch."""
+        model, batches = self.adapted, self._batches(sentences, size)
+        inputs = [[add_specials(passage.pieces, model.model) for passage in batch] for batch in batches]
         targets = [
             [np.append(mark(own, tags, model.vocabulary), model.end_piece) for own in batch] for batch in batches
         ]
-        total = sum(len(target) for batch in targets for target in batch)
-        for batch, wanted in zip(batches, targets, strict=True):
-            yield model.loss([add_specials(passage.pieces, model.model) for passage in batch], wanted, markers) / total
+        used = np.union1d(np.concatenate([own for batch in inputs for own in batch]), [model.start_piece])
+        dictations = [model.dictation(*sides, used) for sides in zip(inputs, targets, strict=True)]
+        return torch.as_tensor(used, device=model.device), dictations
 
     def _batches(self, sentences: Sequence[Spelt], size: int) -> list[list[Passage]]:
-        """Passages of like length together, and at most `size` of them."""
-        batches: list[list[Passage]] = []
-        for passage in sorted(cut_passages(sentences, self._base.model), key=lambda passage: len(passage.pieces)):
-            if not batches or len(batches[-1]) == fit(size) or self._is_too_long(passage, batches[-1]):
-                batches.append([])
-            batches[-1].append(passage)
-        return batches
-
-    def _is_too_long(self, passage: Passage, batch: list[Passage]) -> bool:
-        """A CPU pays for padding in full, and gains little from a large batch."""
-        padding = sum(len(passage.pieces) - len(other.pieces) for other in batch)
-        return padding > _PADDING_ALLOWED[self._base.device.type]
+        """As few as hold at most `size` passages each, those of like length together."""
+        passages = sorted(cut_passages(sentences, self._base.model), key=lambda passage: len(passage.pieces))
+        parts = np.array_split(np.arange(len(passages)), -(-len(passages) // fit(size)))
+        return [[passages[at] for at in part] for part in parts]

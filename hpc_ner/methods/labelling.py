@@ -60,7 +60,9 @@ class MajorityVote(FirstPiece):
         characters = torch.arange(len(log_p), device=log_p.device)
         starts = torch.as_tensor(starts_of(word_lengths), device=log_p.device)
         ballots = functional.one_hot(log_p.argmax(dim=1), log_p.shape[1]).float()
-        shares, mean_log_p = (functional.embedding_bag(characters, rows, starts) for rows in (ballots, log_p))
+        shares, mean_log_p = (
+            functional.embedding_bag(characters, rows, starts, mode="mean") for rows in (ballots, log_p)
+        )
         lengths = torch.as_tensor(word_lengths, device=log_p.device)[:, None]
         # The second term rises with the sum, and is always less than one vote.
         scores: Tensor = shares + 0.5 / (lengths * (1 - mean_log_p))

@@ -52,7 +52,7 @@ class PaperMethod:
         """AdamW works element by element, so one optimizer over all heads equals one for each."""
         settings = self.settings
         heads = start.clone().requires_grad_()
-        optimizer = torch.optim.AdamW([heads], lr=settings.lr, weight_decay=settings.weight_decay)
+        optimizer = torch.optim.AdamW([heads], lr=settings.lr, weight_decay=settings.weight_decay, fused=True)
         shares = [self.class_weights(problem)[own] / len(own) for problem, own in zip(problems, labels, strict=True)]
         weights = pad_sequence(shares, batch_first=True)
         padded_labels = pad_sequence(labels, batch_first=True)

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 from transformers import AttentionInterface
 
 from hpc_ner.data.ragged import Ints, lengths_of, ranges, starts_of
 from hpc_ner.data.tokenizing import position_limit
+from hpc_ner.models.attention import Layout, attend
 
 PACKED_ATTENTION = "hpc_ner_packed"
 PACKABLE = {"bert", "distilbert", "electra", "camembert", "roberta", "xlm-roberta"}
@@ -28,16 +29,6 @@ class Batch:
     members: list[int]
     starts: Ints
     """Which inputs it holds, and where each begins in its flattened output."""
-
-
-@dataclass(frozen=True)
-class _Layout:
-    """How attention sees a packed row: as rectangles of whole inputs."""
-
-    gather: Tensor
-    shapes: list[tuple[int, int]]
-    masks: list[Tensor | None]
-    scatter: Tensor
 
 
 def packed_batches(
@@ -71,40 +62,17 @@ def packed_batches(
         yield Batch(arguments, members, starts_of(sizes))
 
 
-def packed_layout(lengths: Ints, spare: int, device: torch.device, *, one_call: bool) -> _Layout:
-    """`lengths` is in falling order."""
-    groups = [lengths] if one_call else [np.array(list(same)) for _, same in groupby(lengths)]
-    widths = np.concatenate([np.full_like(group, group[0]) for group in groups])
-    within = ranges(np.zeros_like(widths), widths)
-    gather = np.repeat(starts_of(lengths), widths) + np.minimum(within, np.repeat(lengths - 1, widths))
-    masks = [
-        torch.as_tensor(np.arange(group[0]) < group[:, None], device=device)[:, None, None]
-        if group[-1] < group[0]
-        else None
-        for group in groups
-    ]
-    return _Layout(
-        gather=torch.as_tensor(gather, device=device),
-        shapes=[(len(group), int(group[0])) for group in groups],
-        masks=masks,
-        scatter=torch.as_tensor(np.pad(ranges(starts_of(widths), lengths), (0, spare)), device=device),
-    )
+def packed_layout(lengths: Ints, spare: int, device: torch.device, *, one_call: bool) -> Layout:
+    return Layout([lengths] if one_call else [np.array(list(same)) for _, same in groupby(lengths)], device, spare)
 
 
 def _packed_attention(
-    _module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, layout: _Layout, **options: Any
+    _module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, layout: Layout, **options: Any
 ) -> tuple[Tensor, None]:
     """[1, heads, pieces, width] in, [1, pieces, heads, width] out."""
-    sizes = [count * length for count, length in layout.shapes]
-    split = (states[0].transpose(0, 1).index_select(0, layout.gather).split(sizes) for states in (query, key, value))
-    attended = []
-    for shape, mask, *parts in zip(layout.shapes, layout.masks, *split, strict=True):
-        queries, keys, values = (part.unflatten(0, shape).transpose(1, 2) for part in parts)
-        output = functional.scaled_dot_product_attention(
-            queries, keys, values, mask, dropout_p=options.get("dropout", 0.0), scale=options.get("scaling")
-        )
-        attended.append(output.transpose(1, 2).flatten(0, 1))
-    return torch.cat(attended).index_select(0, layout.scatter)[None], None
+    rectangles = (layout.spread(states[0].transpose(0, 1)) for states in (query, key, value))
+    one = partial(attend, rate=options.get("dropout", 0.0), scale=options.get("scaling"))
+    return layout.collect(map(one, *rectangles, layout.masks))[None], None
 
 
 AttentionInterface.register(PACKED_ATTENTION, _packed_attention)

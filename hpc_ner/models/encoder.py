@@ -1,6 +1,7 @@
 """Any Hugging Face encoder as a function from tokenized sentences to word vectors."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,12 +14,15 @@ from hpc_ner.data.ragged import Ints, lengths_of, ranges
 from hpc_ner.data.store import Spelt
 from hpc_ner.errors import WorkError
 from hpc_ner.models.batching import PACKABLE, PACKED_ATTENTION, Batch, packed_batches, padded_batches, padded_widths
+from hpc_ner.models.dropout import replace_dropout
 from hpc_ner.models.memory import fit
 from hpc_ner.models.views import View, pool_words
 from hpc_ner.models.windows import cut_windows
 from hpc_ner.run import Model
 
 _BATCH_PIECES = {"cpu": 1024, "cuda": 16_384}
+_UNFILLED_CPU_BATCHES = 4
+"""With no filler to pay for, a larger batch spares the adding up of gradients."""
 
 
 class Encoder(nn.Module):
@@ -39,6 +43,7 @@ class Encoder(nn.Module):
         )
         if missing := sorted(key for key in loading["missing_keys"] if not key.startswith("pooler.")):
             raise WorkError(f"{model.source} has no weights for {missing[0]} and {len(missing) - 1} more.")
+        replace_dropout(self.network)
         self.width: int = self.network.config.hidden_size
         self.before_pass: Callable[[], None] = lambda: None
         self.fills_batches = True
@@ -84,7 +89,7 @@ class Encoder(nn.Module):
         states: dict[float, list[Tensor]] = {depth: [] for depth in depths}
         starts, offset = np.empty(len(inputs), dtype=np.int64), 0
         for batch in self._batches(inputs):
-            with self.arithmetic():
+            with self.arithmetic(), self._layers_until(max(depths)):
                 output = self._encode(**batch.arguments, output_hidden_states=depths != {1})
             width = batch.arguments["input_ids"].shape[1]
             for depth, collected in states.items():
@@ -93,24 +98,35 @@ class Encoder(nn.Module):
             offset += batch.arguments["input_ids"].numel()
         return {depth: torch.cat(states.pop(depth)) for depth in depths}, ranges(starts, lengths_of(inputs))
 
+    @contextmanager
+    def _layers_until(self, depth: float) -> Iterator[None]:
+        """The architectures that pack do nothing after their last layer, so those that nobody reads can be left out."""
+        if not self.packs or depth == 1:
+            yield
+            return
+        stack = self.network.transformer if hasattr(self.network, "transformer") else self.network.encoder
+        layers = stack.layer
+        stack.layer = layers[: max(1, round(depth * len(layers)))]
+        try:
+            yield
+        finally:
+            stack.layer = layers
+
     def _encode(self, **arguments: Any) -> Any:
         return self.network(**arguments)
 
     def _batches(self, inputs: list[Ints]) -> Iterator[Batch]:
-        pieces = max(
-            fit(_BATCH_PIECES[self.device.type]), self.model.window + len(self.model.prefix + self.model.suffix)
-        )
+        on_cpu = self.device.type == "cpu"
+        pieces = _BATCH_PIECES[self.device.type] * (_UNFILLED_CPU_BATCHES if on_cpu and not self.fills_batches else 1)
+        pieces = max(fit(pieces), self.model.window + len(self.model.prefix + self.model.suffix))
         if self.packs:
-            fixed_size = self.device.type == "cpu" and self.fills_batches
+            fixed_size = on_cpu and self.fills_batches
             return packed_batches(inputs, self.network.config, pieces, self.device, fixed_size=fixed_size)
         return padded_batches(
             inputs, padded_widths(inputs, self.network.config), self.network.config, pieces, self.device
         )
 
     def _layer(self, output: Any, depth: float) -> Tensor:
-        layer: Tensor = (
-            output.last_hidden_state
-            if depth == 1
-            else output.hidden_states[round(depth * (len(output.hidden_states) - 1))]
-        )
+        layers = self.network.config.num_hidden_layers if self.packs else len(output.hidden_states or ()) - 1
+        layer: Tensor = output.last_hidden_state if depth == 1 else output.hidden_states[round(depth * layers)]
         return layer
