@@ -201,7 +201,7 @@ class Cluster:
     mem_gb: int | None = setting(16, 1)
     timeout_min: int = setting(240, 1)
     max_jobs: int | None = setting(None, 2)
-    setup: list[str] = setting([])
+    setup: list[str] = field(default_factory=list, metadata={"keeps_commas": True})
     container: str | None = None
     python: str | None = None
     sbatch: dict[str, str] = field(default_factory=dict)

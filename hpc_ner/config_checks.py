@@ -45,7 +45,8 @@ def conform(value: Any, kind: Any, key: str = "", limits: Mapping[str, Any] | No
             for name, entry in entries
         }
     if get_origin(main) is list:
-        items = value if isinstance(value, list) else _split_items(value)
+        is_whole = isinstance(value, str) and limits.get("keeps_commas")
+        items = value if isinstance(value, list) else [value] if is_whole else _split_items(value)
         if limits.get("filled") and not items:
             raise InputError(f"{key} is empty. Give at least one value, or leave the key out for its default.")
         return [conform(item, get_args(main)[0], key, limits) for item in items]

@@ -10,6 +10,7 @@ import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from hpc_ner.cluster.options import check_cluster
 from hpc_ner.config import MODEL_ALIASES, Config
 from hpc_ner.config_checks import check_config, conform
 from hpc_ner.errors import InputError, first_line, suggest
@@ -26,7 +27,7 @@ class _Layer:
     """What its paths are relative to."""
 
 
-def load_config(arguments: Sequence[str]) -> Config:
+def load_config(arguments: Sequence[str], *, may_lack_grid: bool = False) -> Config:
     """Merge config files or built-in names, in order, and then the `key=value` arguments."""
     overrides = [argument for argument in arguments if "=" in argument and not Path(argument).is_file()]
     paths = [_find(argument) for argument in arguments if argument not in overrides] or [_find("demo")]
@@ -40,15 +41,21 @@ def load_config(arguments: Sequence[str]) -> Config:
             protocol["train"] = OmegaConf.merge(values.get("train", {}), protocol.get("train", {}))
             if name in BUILT_IN_PROTOCOLS and protocol.setdefault("kind", name) != name:
                 raise InputError(f"protocols.{name}.kind must be {name}, or tables would mislead. Use another name.")
+        setup = values.get("cluster", {}).pop("setup", [])  # its ${NAME} is the shell's by now
         config = cast(Config, OmegaConf.to_object(OmegaConf.merge(Config, values | {"protocols": protocols})))
+        config.cluster.setup = setup
     except OmegaConfBaseException as error:
-        raise InputError(f"{error.full_key}: {first_line(error)}. Give it a value that can be resolved.") from error
+        is_shell = str(error.full_key).startswith("cluster.setup")
+        advice = (
+            "Write a shell variable as $NAME or \\${NAME}." if is_shell else "Give it a value that can be resolved."
+        )
+        raise InputError(f"{error.full_key}: {first_line(error)}. {advice}") from error
     except TypeError:  # a list met a section, and OmegaConf does not say where
         for layer in layers:
             conform(layer.values, Config)
         raise
     _anchor_paths(config, layers, default_output=f"results/{paths[0].stem}")
-    check_config(config)
+    (check_cluster if may_lack_grid and not config.datasets else check_config)(config)
     _read_custom_methods(config, layers)
     return config
 

@@ -119,3 +119,9 @@ def test_protocol_overrides_only_its_own_training_keys(study):
 def test_one_file_cannot_stand_for_two_languages(study):
     with pytest.raises(InputError, match=r"files\.test is one file"):
         study.load("grid.languages=[en,de]", "datasets.toy.files.test=test.conll")
+
+
+def test_setup_lines_reach_the_shell_as_typed(study):
+    (study.folder / "site.yaml").write_text("cluster:\n  setup: |\n    module load a,b\n    X=\\${HOME:-x} Y=$HOME\n")
+    _, plan = study.prepare(str(study.folder / "site.yaml"))
+    assert plan.config.cluster.setup == ["module load a,b\nX=${HOME:-x} Y=$HOME\n"]

@@ -1,9 +1,9 @@
 """From a config to a prepared run: episodes drawn and tokenized, models staged, every piece of work named."""
 
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 
-from omegaconf import OmegaConf
+import yaml
 
 from hpc_ner import console
 from hpc_ner.cluster.curriculum import Curriculum, draw_curriculum, test_of
@@ -50,7 +50,7 @@ def prepare(run: Run, config: Config) -> Plan:
     ordered = sorted(tasks.values(), key=lambda task: -task.cost)
     plan = Plan(config=config, tasks=ordered)
     with writing(run.root / "resolved.yaml") as aside:
-        aside.write_text(OmegaConf.to_yaml(config), encoding="utf-8")
+        aside.write_text(yaml.safe_dump(asdict(config), allow_unicode=True, sort_keys=False), encoding="utf-8")
     write_json(run.plan, plan)
     return plan
 

@@ -86,7 +86,7 @@ def _ask(run: Run) -> dict[str, Flight]:
     try:
         return in_flight(run)
     except WorkError as error:
-        console.complain(f"{error} Queued tasks may be shown as ended.")
+        console.complain(f"{error} So a queued task may be shown as cancelled.")
         return {}
 
 

@@ -81,7 +81,7 @@ def doctor(
     from hpc_ner.cluster.doctor import examine
     from hpc_ner.config_loading import load_config
 
-    examine(load_config(settings or []), test_job=test_job)
+    examine(load_config(settings or [], may_lack_grid=True), test_job=test_job)
 
 
 @app.command()
