@@ -1,5 +1,7 @@
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -21,8 +23,16 @@ def distilbert():
         unavailable(f"The Hugging Face Hub cannot be reached: {error}")
 
 
-def test_the_demo_runs_from_an_empty_folder_and_learns(tmp_path):
-    subprocess.run([sys.executable, "-m", "hpc_ner.submit", "grid"], cwd=tmp_path, check=True)
+def test_the_wheel_runs_the_demo_from_an_empty_folder_and_it_learns(tmp_path, tmp_path_factory):
+    wheels, installed = tmp_path_factory.mktemp("wheel"), tmp_path_factory.mktemp("installed")
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", wheels, Path(__file__).parent.parent], check=True)
+    subprocess.run([*pip, "install", "--no-deps", "--target", installed, *wheels.iterdir()], check=True)
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(installed)}}
+    subprocess.run([sys.executable, "-m", "hpc_ner.submit", "grid"], check=True, **options)
+    assert (tmp_path / "results" / "demo" / "report" / "report.html").exists()
+    cli("init", "copy", **options)
+    assert all((tmp_path / "copy" / name).exists() for name in ("slurm/task.sbatch", "configs/sites/example.yaml"))
     rows = read_csv(tmp_path / "results" / "demo" / "report" / "summary.csv")
     assert len(rows) == 16
     for row in rows:

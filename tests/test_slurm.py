@@ -28,6 +28,10 @@ def shown(job):
     return slurm_says("scontrol", "show", "job", job)
 
 
+def activated():
+    return os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+
+
 def arrays_of(run):
     arrays = {}
     for job in read_jobs(run).tasks.values():
@@ -68,8 +72,7 @@ def test_a_failed_task_gives_its_reason_a_report_with_holes_and_a_second_chance(
 
 def test_the_templates_run_a_grid_and_save_and_resume_at_the_time_limits_warning(study):
     def sbatch(*arguments):
-        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-        return slurm_says("sbatch", "--parsable", "-c1", *arguments, cwd=study.folder, env=os.environ | {"PATH": path})
+        return slurm_says("sbatch", "--parsable", "-c1", *arguments, cwd=study.folder, env=activated())
 
     prepare = sbatch(TEMPLATES / "prepare.sbatch", study.config, *LONG_TRAINING)
     array = sbatch("--array=0-0", f"--dependency=afterok:{prepare}", TEMPLATES / "task.sbatch", study.output)
@@ -85,6 +88,18 @@ def test_the_templates_run_a_grid_and_save_and_resume_at_the_time_limits_warning
     assert (status["state"], status["restarts"], status["job"]) == ("done", 1, f"{array}_0")
     assert f"Saved at episode {status['resumed_from']}\n" in cli("logs", run.root, 0).stdout
     assert {row["episodes"] for row in read_csv(run.report / "summary.csv")} == {"4"}
+
+
+def test_the_commands_of_the_cluster_page_run(tmp_path, tiny_models):
+    page = (Path(__file__).parent.parent / "docs" / "cluster.md").read_text()
+    first, *rest = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    site = {"device": "cpu", "models": {"distilbert": str(tiny_models("bert"))}, "train": {"max_episodes": 2}}
+    site |= {"cluster": {"backend": "slurm", "cpus_per_task": 1}, "grid": {"languages": ["en"], "shots": [1]}}
+    script = "".join([first, f"echo '{json.dumps(site)}' > site.yaml\n", *rest])
+    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=activated(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "a DeepSpeed step ran" in done.stdout
+    assert outcome(tmp_path / "my-study/results/demo") == outcome(tmp_path / "my-study/results/plain")
 
 
 def test_scancel_saves_and_stays_cancelled(study):
@@ -172,8 +187,7 @@ def test_the_dry_run_shows_the_very_script_and_only_setup_is_shell(study):
     assert not list(study.folder.rglob("run[123]"))
 
 
-def test_doctor_passes_a_good_site_and_names_each_fault_of_a_bad_one(study):
-    assert "a DeepSpeed step ran" in cli("doctor", study.config, "sites/sandbox", "--test-job").stdout
+def test_doctor_names_each_fault_of_a_site(study):
     faults = ["cluster.gres=gpu:h100:1", "cluster.merge_partition=cpu"]
     found = cli("doctor", study.config, "sites/sandbox", *faults, status=1)
     assert "would fail on: task job, reducer job." in found.stderr

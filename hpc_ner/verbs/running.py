@@ -36,7 +36,10 @@ def grid(
 
 @app.command()
 def demo(settings: Annotated[list[str] | None, typer.Argument(metavar="[key=value ...]")] = None) -> None:
-    """Run the whole pipeline on a small built-in sample. The same as `grid demo`."""
+    """Run the whole pipeline on a small built-in sample. The same as `grid demo`.
+
+    Example: hpc-ner demo output=results/first-try
+    """
     grid(["demo", *(settings or [])])
 
 
