@@ -7,13 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from scipy import stats
+from seqeval.metrics import precision_score, recall_score
+from seqeval.metrics.sequence_labeling import get_entities
 
 from hpc_ner.config_loading import load_config
 from hpc_ner.errors import InputError, WorkError
 from hpc_ner.report import figures
 from hpc_ner.report.collect import collect
 from hpc_ner.report.contents import Contents
-from hpc_ner.report.export import export_episodes
+from hpc_ner.report.export import export_episodes, export_predictions
 from hpc_ner.report.merge import merge
 from hpc_ner.report.outside import score
 from hpc_ner.report.records import read_records, write_records
@@ -210,3 +212,34 @@ def test_merges_at_once_leave_one_whole_report(study):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda _: merge([run], csv_only=True), range(3)))
     assert {path.name: path.read_bytes() for path in run.report.iterdir()} == before
+
+
+def test_the_terminal_has_f1_alone_unless_asked(study, capsys):
+    merge([run := made(study, "grid.protocols=[none,seen]")], csv_only=True)
+    said = capsys.readouterr().out
+    assert (said.count("F1, protocol"), said.count("Exact-match")) == (2, 1)
+    assert "Accuracy," not in said and "Ranking," not in said
+    merge([run], csv_only=True, all_tables=True)
+    said = capsys.readouterr().out
+    assert "Accuracy," in said and "Ranking," in said
+
+
+def test_precision_recall_and_false_entities_follow_from_the_predictions(study):
+    sentences = make_sentences(60, 0)
+    write_conll(study.folder / "de/test.conll", [own for own in sentences if own.mentions])
+    plain = [own._replace(tags=("O",) * len(own.tags)) for own in make_sentences(30, 5)]
+    write_conll(study.folder / "en/test.conll", sentences + plain)
+    merge(
+        [run := made(study, "grid.models=[org/bad]", "grid.shots=[1]", "episodes.query_sampler=random")], csv_only=True
+    )
+    export_predictions(run, study.folder / "all.jsonl")
+    lines = read_jsonl(study.folder / "all.jsonl")
+    found = rows(run, "summary.csv") + rows(run, "episodes.csv")
+    for row in found:
+        own = [o for o in lines if all(str(o[key]) == row.get(key, str(o[key])) for key in ("language", "episode"))]
+        sides = [line["gold"] for line in own], [line["predicted"] for line in own]
+        expected = precision_score(*sides, zero_division=0), recall_score(*sides)
+        assert (float(row["entity_precision"]), float(row["entity_recall"])) == pytest.approx(expected)
+        false = [len(get_entities(line["predicted"])) for line in own if set(line["gold"]) == {"O"}]
+        assert row["false_per_empty_sentence"] == (str(sum(false) / len(false)) if false else "")
+    assert {"", "0.0"} < {row["false_per_empty_sentence"] for row in found}

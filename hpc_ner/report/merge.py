@@ -6,10 +6,9 @@ from itertools import product
 from pathlib import Path
 from typing import Literal, get_args
 
-from filelock import FileLock
-
 from hpc_ner import console
 from hpc_ner.errors import InputError, WorkError, first_line
+from hpc_ner.locks import lock_at
 from hpc_ner.report import spreadsheets, terminal
 from hpc_ner.report.collect import collect
 from hpc_ner.report.comparisons import COMPARISON_COLUMNS, comparison_rows
@@ -33,6 +32,7 @@ def merge(
     publish: bool = False,
     images: Sequence[Image] = (),
     csv_only: bool = False,
+    all_tables: bool = False,
 ) -> None:
     """To `publish` is to leave out the corpus's sentences, the folders of local models and the large `episodes.csv`."""
     if output is None and len(runs) > 1:
@@ -41,7 +41,7 @@ def merge(
     if output.resolve() != runs[0].report:
         _check_replaceable(output)
     # Of two reducers at once the later also reads later, and their files never mix. No reducer publishes.
-    with nullcontext() if publish else FileLock(output / ".merge.lock"):
+    with nullcontext() if publish else lock_at(output / ".merge.lock"):
         cells = collect(runs, publish=publish)
         _clear(output)
         spreadsheets.write_summary(output / "summary.csv", cells)
@@ -49,7 +49,7 @@ def merge(
             spreadsheets.write_episodes(output / "episodes.csv", cells)
         contents = Contents(cells)
         _write_tables(contents, output)
-        terminal.show(contents)
+        terminal.show(contents, all_tables=all_tables)
         if not csv_only:
             _write_documents(contents, output, images)
     console.say(f"Wrote the CSV files to {output}." if csv_only else f"Wrote the report: {output / 'report.html'}")

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock
-
 from hpc_ner import console
 from hpc_ner.errors import InputError
+from hpc_ner.locks import lock_at
 from hpc_ner.report.outside_reading import read_predictions
 from hpc_ner.report.outside_store import Answers, answers_path, path_safe, read_answers, write_answers
 from hpc_ner.run import Run
@@ -24,7 +23,7 @@ def score(run: Run, paths: Sequence[Path], name: str, *, overwrite: bool = False
     if name.strip().casefold() in (own.casefold() for own in (*plan.config.grid.models, *plan.config.grid.methods)):
         raise InputError(f"--name {name} is already a model or method of this run. Choose another name.")
     cells, faults = read_predictions(run, plan, paths, name.strip())
-    with FileLock(run.root / ".score.lock"):
+    with lock_at(run.root / ".score.lock"):
         if not overwrite:
             cells = [_with_stored(run, answers) for answers in cells]
         for answers in cells:

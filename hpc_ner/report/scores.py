@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hpc_ner.data.ragged import lengths_of, starts_of
+from hpc_ner.data.ragged import Ints, lengths_of, starts_of
 from hpc_ner.report.estimates import estimate
-from hpc_ner.report.metrics import CORRECT, GOLD, PREDICTED, macro_f1, micro_f1
+from hpc_ner.report.metrics import CORRECT, GOLD, PREDICTED, find_spans, macro_f1, micro_f1, ratio
 from hpc_ner.report.results import CellResult
 from hpc_ner.run import CELL_COLUMNS
 
 Row = dict[str, Any]
 Columns = dict[str, NDArray[Any]]
 
+_POOLED = ("entity_precision", "entity_recall", "false_per_empty_sentence")
 EPISODE_COLUMNS = (
     *CELL_COLUMNS,
     *(
@@ -30,6 +31,7 @@ EPISODE_COLUMNS = (
     ),
     *("correct_entities", "predicted_entities", "gold_entities", "query_sentences", "query_words"),
     *("support_sentences", "support_shortfall", "query_shortfall"),
+    *_POOLED,
 )
 SUMMARY_COLUMNS = (
     *CELL_COLUMNS,
@@ -45,8 +47,9 @@ SUMMARY_COLUMNS = (
         "episodes_id",
         "cell_id",
     ),
+    *_POOLED,
 )
-_MEANS = [column for column in SUMMARY_COLUMNS if column in EPISODE_COLUMNS and column not in CELL_COLUMNS]
+_MEANS = [column for column in SUMMARY_COLUMNS if column in set(EPISODE_COLUMNS) - {*CELL_COLUMNS, *_POOLED}]
 
 
 def episode_columns(result: CellResult) -> Columns:
@@ -59,8 +62,10 @@ def episode_columns(result: CellResult) -> Columns:
     penalised[..., PREDICTED] += unaligned
     numbers, queries = np.array([own.episode for own in records]), [own.query for own in episodes]
     words, sentences = lengths_of([own.predicted for own in records]), lengths_of(queries)
-    outside = np.add.reduceat(result.file.outside_words[np.concatenate(queries)], starts_of(sentences))
-    return {
+    query = np.concatenate(queries)
+    lengths, outside_words = result.file.tags.lengths[query], result.file.outside_words[query]
+    outside, is_empty = np.add.reduceat(outside_words, starts_of(sentences)), outside_words == lengths
+    columns: Columns = {
         "episode": numbers,
         "f1": macro_f1(counts),
         "micro_f1": micro_f1(counts),
@@ -77,6 +82,29 @@ def episode_columns(result: CellResult) -> Columns:
         "support_sentences": np.array([own.support_sizes[shots - 1] for own in episodes]),
         "support_shortfall": np.array([own.support_shortfall[shots - 1] for own in episodes]),
         "query_shortfall": result.file.query_shortfall[numbers],
+        "empty_sentences": np.add.reduceat(is_empty, starts_of(sentences)),
+        "false_in_empty": np.add.reduceat(_entities_in(result, lengths, is_empty), starts_of(sentences)),
+    }
+    return columns | _rates(columns)
+
+
+def _entities_in(result: CellResult, lengths: Ints, is_chosen: NDArray[np.bool_]) -> Ints:
+    """How many were predicted in each query sentence; 0 for those not chosen."""
+    found = np.zeros_like(lengths)
+    if is_chosen.any():
+        predicted = np.concatenate([own.predicted for own in result.records])[np.repeat(is_chosen, lengths)]
+        firsts = find_spans(predicted, lengths[is_chosen])[0]
+        found[is_chosen] = np.diff(np.searchsorted(firsts, np.cumsum(lengths[is_chosen])), prepend=0)
+    return found
+
+
+def _rates(counts: Columns) -> Columns:
+    """`_POOLED`, from each episode's counts or from their sums."""
+    empty = counts["empty_sentences"]
+    return {
+        "entity_precision": ratio(counts["correct_entities"], counts["predicted_entities"]),
+        "entity_recall": ratio(counts["correct_entities"], counts["gold_entities"]),
+        "false_per_empty_sentence": np.where(empty, ratio(counts["false_in_empty"], empty), np.array(None)),
     }
 
 
@@ -92,6 +120,8 @@ def summary_row(result: CellResult, columns: Columns) -> Row:
     if not columns:
         return summary
     summary |= {column: fmean(columns[column].tolist()) for column in _MEANS}
+    sums = {name: own.sum(keepdims=True) for name, own in columns.items() if own.dtype.kind == "i"}
+    summary |= {name: own.item() for name, own in _rates(sums).items()}
     accuracies, by_types = columns["accuracy"].tolist(), defaultdict(list)
     for episode, accuracy in zip(result.episodes, accuracies, strict=True):
         by_types[episode.types.tobytes()].append(accuracy)

@@ -11,12 +11,16 @@ MAX_CHAPTERS = 8
 _GAP = 3
 
 
-def show(contents: Contents) -> None:
+def show(contents: Contents, *, all_tables: bool) -> None:
     chapters = contents.chapters[:MAX_CHAPTERS]
-    for name in ("accuracy", "pooled-f1", "f1", "ranking"):
+    for name in ("accuracy", "pooled-f1", "f1", "ranking") if all_tables else ("pooled-f1", "f1"):
+        captions = []
         for chapter in chapters:
             if name in chapter.tables and (name != "ranking" or len(chapter.board.ranking.systems) > 1):
-                _show_table(chapter.tables[name].first(MAX_ROWS))
+                captions.append((chapter.board.title, _show_table(chapter.tables[name].first(MAX_ROWS))))
+        are_alike = len({caption for _, caption in captions}) == 1
+        for title, caption in captions[:1] if are_alike else captions:
+            console.say(printable(caption if are_alike else f"Under {title}: {caption}"))
     console.say("")
     for caveat in contents.caveats:
         console.say(printable(caveat))
@@ -30,7 +34,8 @@ def show(contents: Contents) -> None:
             console.say(f"  {command}")
 
 
-def _show_table(table: Table) -> None:
+def _show_table(table: Table) -> str:
+    """Returns the caption, which tables may share."""
     # A column that says the same in every row moves to the title, to leave room for the scores.
     varying = [at for at in range(len(table.keys)) if len({line.keys[at] for line in table.lines}) > 1]
     varying = varying or [len(table.keys) - 1]
@@ -47,7 +52,7 @@ def _show_table(table: Table) -> None:
             break
     console.show_table(headings, rows)
     narrow = "" if margins else " This window is too narrow for the intervals."
-    console.say(printable(table.caption.replace("Bold:", "*:")) + narrow)
+    return table.caption.replace("Bold:", "*:") + narrow
 
 
 def _text(entry: Entry, margins: bool) -> str:

@@ -19,6 +19,7 @@ def merge(
     ] = False,
     image: Annotated[Literal["png", "svg"] | None, typer.Option(help="Figures in this format as well as PDF.")] = None,
     csv_only: Annotated[bool, typer.Option("--csv-only", help="No page, Markdown, LaTeX or figures.")] = False,
+    all_tables: Annotated[bool, typer.Option("--all-tables", help="Print accuracy and the ranking too.")] = False,
 ) -> None:
     """Write the report from whatever has been recorded: a page, tables, paired tests and figures.
 
@@ -27,4 +28,4 @@ def merge(
     from hpc_ner.report.merge import merge
 
     runs = [Run.open(folder) for folder in folders]
-    merge(runs, output, publish=publish, images=[image] if image else [], csv_only=csv_only)
+    merge(runs, output, publish=publish, images=[image] if image else [], csv_only=csv_only, all_tables=all_tables)
