@@ -36,6 +36,7 @@ def load(run: Run, device: str, precision: str, episodes: int) -> Callable[[], A
 
 if __name__ == "__main__":
     root, device, precision, episodes = sys.argv[1:]
+    torch.backends.cuda.enable_cudnn_sdp(False)  # as in the product: planning for each new shape would slow it
     work = load(Run.open(Path(root)), device, precision, int(episodes))
     started = time.perf_counter()
     rows = work()

@@ -198,7 +198,7 @@ class Cluster:
     gres: str | None = "gpu:{gpus}"
     gpus_per_task: int = setting(1, 0, 64)
     cpus_per_task: int = setting(4, 1)
-    mem_gb: int | None = setting(16, 1)
+    mem_gb: int | None = setting(32, 1)
     timeout_min: int = setting(240, 1)
     max_jobs: int | None = setting(None, 2)
     setup: list[str] = field(default_factory=list, metadata={"keeps_commas": True})

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,6 +15,7 @@ from hpc_ner.config import MODEL_ALIASES, Config
 from hpc_ner.config_checks import check_config, conform
 from hpc_ner.errors import InputError, first_line, suggest
 from hpc_ner.methods.custom_source import read_custom
+from hpc_ner.storage import writing
 
 BUILT_IN = (Path(__file__).parent / "configs").resolve()
 BUILT_IN_PROTOCOLS = ("none", "seen", "unseen", "transfer")
@@ -58,6 +59,16 @@ def load_config(arguments: Sequence[str], *, may_lack_grid: bool = False) -> Con
     (check_cluster if may_lack_grid and not config.datasets else check_config)(config)
     _read_custom_methods(config, layers)
     return config
+
+
+def save_config(config: Config, path: Path) -> None:
+    """As a file that `load_config` reads back."""
+    values = asdict(config)
+    values["cluster"]["setup"] = [line.replace("${", "\\${") for line in config.cluster.setup]
+    for custom in values["methods"]["custom"].values():
+        del custom["text"]
+    with writing(path) as aside:
+        aside.write_text(yaml.safe_dump(values, allow_unicode=True, sort_keys=False), encoding="utf-8")
 
 
 def _find(name: str) -> Path:

@@ -2,6 +2,8 @@
 
 import errno
 import fcntl
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, SoftFileLease
@@ -21,7 +23,9 @@ def lock_at(path: Path) -> BaseFileLock:
 
 def is_held(path: Path) -> bool:
     """Writes nothing, so it serves in someone else's folder too."""
-    return path.with_suffix(".lease").exists() or _probe(path) == errno.EWOULDBLOCK
+    with suppress(FileNotFoundError):
+        return time.time() - path.with_suffix(".lease").stat().st_mtime < LEASE_S
+    return _probe(path) == errno.EWOULDBLOCK
 
 
 def _probe(path: Path) -> int | None:

@@ -6,4 +6,5 @@ datasets:
 grid:
   models: [xlm-r]
   languages: [en, it]
-  methods: [paper, ridge, proto, nnshot, structshot, proto-on-ridge, nnshot-on-ridge, structshot-on-ridge]
+  shots: [1, 5]
+  methods: [ridge, proto, nnshot, structshot, proto-on-ridge, nnshot-on-ridge, structshot-on-ridge]

@@ -13,7 +13,7 @@ from hpc_ner.cluster.grid import prepared
 from hpc_ner.config_loading import load_config
 from hpc_ner.data.tags import Sentence
 from hpc_ner.engine.task import run_task
-from hpc_ner.engine.workers import work_here
+from hpc_ner.engine.workers import work_here, work_in_processes
 from hpc_ner.report.export import export_predictions
 from hpc_ner.report.merge import merge
 from hpc_ner.run import Run
@@ -196,11 +196,11 @@ class Study:
         with prepared(self.load(*overrides)) as (run, plan):
             return run, plan
 
-    def complete(self, *overrides):
+    def complete(self, *overrides, apart=False):
         """Like `grid`, but in this process, which has torch loaded already."""
         run, plan = self.prepare(*overrides)
         for task in plan.tasks:
-            run_task(run, plan.config, task, work_here)
+            run_task(run, plan.config, task, work_in_processes if apart else work_here)
         merge([run], csv_only=True)
         return run, plan
 

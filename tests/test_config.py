@@ -125,3 +125,4 @@ def test_setup_lines_reach_the_shell_as_typed(study):
     (study.folder / "site.yaml").write_text("cluster:\n  setup: |\n    module load a,b\n    X=\\${HOME:-x} Y=$HOME\n")
     _, plan = study.prepare(str(study.folder / "site.yaml"))
     assert plan.config.cluster.setup == ["module load a,b\nX=${HOME:-x} Y=$HOME\n"]
+    assert load_config([str(study.output / "resolved.yaml")]) == plan.config

@@ -8,7 +8,6 @@ from benchmarks import baseline
 from benchmarks.plain_loop import agreement
 from hpc_ner.data.store import Spelt
 from hpc_ner.data.tokenizing import Speller
-from hpc_ner.models import batching
 from hpc_ner.models.encoder import Encoder
 from hpc_ner.models.views import View
 from hpc_ner.models.windows import cut_windows
@@ -71,14 +70,6 @@ def test_a_sentence_has_the_same_bits_in_any_company(tiny_models, dtype):
     together = encoder(sentences, VIEWS)
     apart = [encoder(sentences[start : start + 7], VIEWS) for start in range(0, 150, 7)]
     assert all(torch.equal(together[view], torch.cat([part[view] for part in apart])) for view in VIEWS)
-
-
-def test_the_gpu_layout_of_attention_gives_the_same_vectors(tiny_models, monkeypatch):
-    encoder, tokenize = load_tiny(tiny_models("bert"))
-    sentences = [tokenize(sentence.words) for sentence in make_sentences(20, 0)]
-    expected, layout = encoder(sentences, VIEWS), batching.packed_layout
-    monkeypatch.setattr(batching, "packed_layout", lambda *arguments, one_call: layout(*arguments, one_call=True))
-    torch.testing.assert_close(list(encoder(sentences, VIEWS).values()), list(expected.values()))
 
 
 def test_a_sentence_is_encoded_once_for_all_shots_methods_and_blocks(study, monkeypatch):

@@ -29,7 +29,7 @@ def shown(job):
 
 
 def activated():
-    return os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    return os.environ | {"SBATCH_MEM_PER_NODE": "1G", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
 
 def arrays_of(run):
@@ -63,7 +63,7 @@ def test_an_array_and_its_reducer_write_the_report_after_grid_has_returned(study
 
 
 def test_a_failed_task_gives_its_reason_a_report_with_holes_and_a_second_chance(study):
-    done = cli("grid", study.config, "cluster.backend=slurm", "device=auto", "--wait", status=1)
+    done = cli("grid", study.config, "sites/sandbox", "device=auto", "--wait", status=1)
     assert "was given a GPU" in done.stderr
     assert {row["episodes"] for row in read_csv(study.output / "report" / "summary.csv")} == {"0"}
     cli("grid", study.config, "sites/sandbox", "--wait")
@@ -94,7 +94,10 @@ def test_the_commands_of_the_cluster_page_run(tmp_path, tiny_models):
     page = (Path(__file__).parent.parent / "docs" / "cluster.md").read_text()
     first, *rest = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
     site = {"device": "cpu", "models": {"distilbert": str(tiny_models("bert"))}, "train": {"max_episodes": 2}}
-    site |= {"cluster": {"backend": "slurm", "cpus_per_task": 1}, "grid": {"languages": ["en"], "shots": [1]}}
+    site |= {
+        "cluster": {"backend": "slurm", "cpus_per_task": 1, "mem_gb": 1},
+        "grid": {"languages": ["en"], "shots": [1]},
+    }
     script = "".join([first, f"echo '{json.dumps(site)}' > site.yaml\n", *rest])
     done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=activated(), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -102,15 +105,19 @@ def test_the_commands_of_the_cluster_page_run(tmp_path, tiny_models):
     assert outcome(tmp_path / "my-study/results/demo") == outcome(tmp_path / "my-study/results/plain")
 
 
-def test_scancel_saves_and_stays_cancelled(study):
-    cli("grid", study.config, "sites/sandbox", *LONG_TRAINING)
+def test_a_preemption_with_a_grace_time_comes_back_but_scancel_stays_cancelled(study):
+    cli("grid", study.config, "sites/sandbox", *LONG_TRAINING, "train.max_episodes=3000")
     run = Run.open(study.output)
     (task,) = run.read_plan().tasks
     wait_for(lambda: run.read_progress(task).train_episode)
+    slurm_says("scontrol", "update", "PartitionName=a100", "GraceTime=600")
+    slurm_says("sbatch", "-p", "urgent", "-N2", "--exclusive", "-o", os.devnull, "--wrap", "true")
+    resumed_from = wait_for(lambda: run.read_progress(task).resumed_from)
+    wait_for(lambda: run.read_progress(task).train_episode > resumed_from)
     slurm_says("scancel", read_jobs(run).tasks[task.id].id)
     drain(run)
     (status,) = study.status()
-    assert (status["state"], list(checkpoints_in(run.training(task)))) == ("cancelled", [status["train_episode"]])
+    assert (status["state"], max(checkpoints_in(run.training(task)))) == ("cancelled", status["train_episode"])
     assert {row["episodes"] for row in read_csv(run.report / "summary.csv")} == {"0"}
 
 

@@ -8,7 +8,7 @@ cluster:
   constraint: a100_40gb
   gres: "gpu:a100:{gpus}"
   cpus_per_task: 4
-  mem_gb: 32
+  mem_gb: 48
   timeout_min: 240
   max_parallel: 16
   setup:

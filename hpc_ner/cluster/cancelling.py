@@ -31,7 +31,10 @@ def cancel(run: Run) -> None:
         progress = run.read_progress(task)
         if progress.state != "running" or progress.job in cancelled or not is_held(run.task_lock(task)):
             continue
-        if progress.host == socket.gethostname() and progress.pid and progress.pid > 1:
+        if progress.job and array_of(progress.job) != progress.job:  # the template's, which SIGTERM would requeue
+            ask_slurm("scancel", array_of(progress.job))
+            cancelled.add(progress.job)
+        elif progress.host == socket.gethostname() and progress.pid and progress.pid > 1:
             with suppress(ProcessLookupError):
                 os.kill(progress.pid, signal.SIGTERM)
             signalled += 1

@@ -11,6 +11,7 @@ from hpc_ner.run import Run
 from hpc_ner.storage import digest, read_json, write_json
 
 ANSWER_TIMEOUT_S = 120
+SETUP_FAILED = "of cluster.setup failed."
 _LONGEST_LINE = 1000
 
 

@@ -1,22 +1,21 @@
 """From a config to a prepared run: episodes drawn and tokenized, models staged, every piece of work named."""
 
 import math
-from dataclasses import asdict, replace
-
-import yaml
+from dataclasses import replace
 
 from hpc_ner import console
 from hpc_ner.cluster.curriculum import Curriculum, draw_curriculum, test_of
 from hpc_ner.cluster.estimate import Estimator
 from hpc_ner.cluster.layout import lesson_of
 from hpc_ner.config import Config
+from hpc_ner.config_loading import save_config
 from hpc_ner.data.drawing import EpisodeDrawer
 from hpc_ner.data.staging import stage_model
 from hpc_ner.data.tokenizing import find_tokenized, tokenize, tokenizing_process
 from hpc_ner.errors import InputError
 from hpc_ner.methods.catalog import method_identity
 from hpc_ner.run import Cell, Evaluation, Model, Plan, Run, Task, Training
-from hpc_ner.storage import digest, write_json, writing
+from hpc_ner.storage import digest, write_json
 
 # Raise a number whenever a change alters that part's results: stored ones are then computed again.
 ENCODER_VERSION = 1
@@ -49,8 +48,7 @@ def prepare(run: Run, config: Config) -> Plan:
 
     ordered = sorted(tasks.values(), key=lambda task: -task.cost)
     plan = Plan(config=config, tasks=ordered)
-    with writing(run.root / "resolved.yaml") as aside:
-        aside.write_text(yaml.safe_dump(asdict(config), allow_unicode=True, sort_keys=False), encoding="utf-8")
+    save_config(config, run.root / "resolved.yaml")
     write_json(run.plan, plan)
     return plan
 

@@ -12,7 +12,7 @@ from typing import Any
 import submitit
 from submitit.slurm.slurm import _make_sbatch_string
 
-from hpc_ner.cluster.jobs import job_name, reducer_name
+from hpc_ner.cluster.jobs import SETUP_FAILED, job_name, reducer_name
 from hpc_ner.cluster.options import reducer_options, task_options
 from hpc_ner.cluster.snapshot import PACKAGE, snapshot_in
 from hpc_ner.config import Cluster
@@ -42,9 +42,10 @@ class Script:
 
 def task_script(run: Run, cluster: Cluster, after: Sequence[str] = ()) -> Script:
     # The template's own lines, in the shell and not in Python: a container has no scontrol.
-    _, opening, rest = (TEMPLATES / "task.sbatch").read_text().partition(_REQUEUE_OPENS)
+    template = (TEMPLATES / "task.sbatch").read_text()
+    requeue = template[template.index(_REQUEUE_OPENS) :]
     options = {"job_name": job_name(run), "array_parallelism": cluster.max_parallel or sys.maxsize}
-    return _script(run, cluster, "tasks", after, task_options(cluster) | options | {"teardown": [opening + rest]})
+    return _script(run, cluster, "tasks", after, task_options(cluster) | options | {"teardown": [requeue]})
 
 
 def reducer_script(run: Run, cluster: Cluster, after: Sequence[str] = ()) -> Script:
@@ -53,13 +54,16 @@ def reducer_script(run: Run, cluster: Cluster, after: Sequence[str] = ()) -> Scr
 
 def _script(run: Run, cluster: Cluster, kind: str, after: Sequence[str], options: dict[str, Any]) -> Script:
     taken = [int(number) for path in run.logs.glob(f"{kind}-*") if (number := path.name.split("-")[-1]).isdecimal()]
+    # The reducer goes on: its node may lack a module that only the GPU's work needs.
+    ending = "exit 1; " * (kind == "tasks")
     setup = [
-        f"{{ {line}\n}} || {{ echo 'Entry {at} of cluster.setup failed.'; exit 1; }}"
-        for at, line in enumerate(cluster.setup, 1)
+        f"{{ {line}\n}} || {{ echo 'Entry {at} {SETUP_FAILED}'; {ending}}}" for at, line in enumerate(cluster.setup, 1)
     ]
-    setup.append(f"export PYTHONPATH={shlex.quote(str(snapshot_in(run)))}${{PYTHONPATH:+:$PYTHONPATH}}")
-    # -P keeps the working folder, which may hold this package's source, off the path.
-    python = shlex.join([*shlex.split(cluster.container or ""), cluster.python or sys.executable, "-P"])
+    setup += ["set +eu"] * bool(setup)
+    # After the container, whose image may set its own path. -P keeps the working folder off it.
+    path = f'PYTHONPATH={shlex.quote(str(snapshot_in(run)))}"${{PYTHONPATH:+:$PYTHONPATH}}"'
+    prefix = shlex.join([*shlex.split(cluster.container or ""), "env"])
+    python = f"{prefix} {path} {shlex.quote(cluster.python or sys.executable)} -P"
     shared = {"dependency": f"afterany:{':'.join(after)}" if after else None, "stderr_to_stdout": True, "wckey": None}
     return Script(run.logs / f"{kind}-{max(taken, default=0) + 1}", python, options | shared | {"setup": setup})
 
@@ -68,7 +72,7 @@ def _script(run: Run, cluster: Cluster, kind: str, after: Sequence[str], options
 def clean_environment(cluster: Cluster) -> Iterator[None]:
     """Keeps out SBATCH_* variables that would beat the config, and those of a job that this runs inside."""
     harmless = ["SLURM_CONF", "SLURM_CONF_SERVER"]
-    stated = {"account": cluster.account, "qos": cluster.qos, "partition": cluster.partition or cluster.merge_partition}
+    stated = {"account": cluster.account, "qos": cluster.qos}
     stated |= {name: cluster.sbatch.get(name) for name in ("reservation", "wckey")}
     harmless += [f"SBATCH_{name.upper()}" for name, value in stated.items() if not value]
     kept = {name: os.environ[name] for name in harmless if name in os.environ}

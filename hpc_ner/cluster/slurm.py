@@ -48,6 +48,8 @@ class _Submission:
     def __init__(self, run: Run, plan: Plan) -> None:
         self._run, self._plan, self._cluster = run, plan, plan.config.cluster
         self._jobs, self._flying = read_jobs(run), in_flight(run)
+        self._ignored = {job for job, flight in self._flying.items() if flight.is_reducer}
+        """Jobs that nothing need wait for."""
 
     def is_covered(self, task: Task) -> bool:
         job = self._jobs.tasks.get(task.id)
@@ -59,9 +61,13 @@ class _Submission:
     def cancel_unplanned(self) -> None:
         """Waiting jobs of an earlier grid whose results no report would show."""
         planned = {self._jobs.tasks[task.id].id for task in self._plan.tasks if task.id in self._jobs.tasks}
-        if unplanned := self._waiting({job.id for job in self._jobs.tasks.values()} - planned):
-            self._cancel(unplanned)
-            console.say(f"Cancelled {console.count(len(unplanned), 'waiting job')} that this grid no longer holds.")
+        unplanned = {job.id for job in self._jobs.tasks.values()} - planned
+        if waiting := self._waiting(unplanned):
+            self._cancel(waiting)
+            console.say(f"Cancelled {console.count(len(waiting), 'waiting job')} that this grid no longer holds.")
+        if running := sorted(unplanned.intersection(self._flying)):
+            console.say(f"Jobs of an earlier grid still run. To stop them: scancel {' '.join(running)}")
+            self._ignored.update(running)
 
     def submit_tasks(self, tasks: Sequence[Task]) -> None:
         # A task whose earlier job is still in flight follows that job, and must not hold up the others.
@@ -117,7 +123,7 @@ class _Submission:
         return job.id if job and job.id in self._flying else None
 
     def _arrays(self) -> list[str]:
-        return sorted({array_of(job) for job, flight in self._flying.items() if not flight.is_reducer})
+        return sorted({array_of(job) for job in self._flying.keys() - self._ignored})
 
     def _waiting(self, jobs: set[str]) -> list[str]:
         return [job for job, flight in self._flying.items() if job in jobs and flight.state == "PENDING"]
@@ -132,6 +138,11 @@ class _Submission:
 def wait(run: Run, message: str = "Waiting for Slurm (Ctrl-C leaves the jobs running)") -> None:
     pause = 1.0
     with console.working(message):
-        while in_flight(run):
+        while True:
+            try:
+                if not in_flight(run):
+                    return
+            except WorkError as error:
+                console.complain(f"{error} Asking again.")
             time.sleep(pause)
             pause = min(30.0, pause * 1.05)

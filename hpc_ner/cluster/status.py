@@ -1,12 +1,14 @@
 """Each task's state, from the run folder and at most one question to Slurm."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
 from hpc_ner import console
-from hpc_ner.cluster.jobs import Flight, Job, in_flight, last_lines, read_jobs
+from hpc_ner.cluster.jobs import SETUP_FAILED, Flight, Job, in_flight, last_lines, read_jobs
 from hpc_ner.errors import WorkError
 from hpc_ner.locks import is_held
 from hpc_ner.report.records import count_recorded
@@ -43,15 +45,14 @@ class TaskStatus:
 
 def read_status(run: Run, plan: Plan) -> list[TaskStatus]:
     jobs = read_jobs(run).tasks
-    # Slurm is asked first: a job that ends meanwhile has left its word by the time that the files are read.
-    flying = _ask(run) if any(run.read_progress(task).state != "done" for task in plan.tasks) else None
+    ask = cache(partial(_ask, run, jobs.values()))
+    if any(run.read_progress(task).state != "done" for task in plan.tasks):
+        ask()  # first: a job that ends meanwhile has left its word by the time that the files are read
     statuses = []
     for index, task in enumerate(plan.tasks):
         done, planned = count_recorded(run, task, plan.config.episodes.test)
         progress, job = run.read_progress(task), jobs.get(task.id)
-        if done < planned and flying is None:  # done under an earlier, smaller grid
-            flying = _ask(run)
-        flight = flying.get(job.id) if job and flying else None
+        flight = ask().get(job.id) if job and done < planned else None
         state, error = ("done", None) if done == planned else _unfinished(run, task, progress, job, flight)
         log = find_log(run, task, progress, job)
         statuses.append(
@@ -82,12 +83,12 @@ def find_log(run: Run, task: Task, progress: Progress, job: Job | None) -> Path 
     return next((log for log in (logs if not job or job.id == progress.job else logs[::-1]) if log.is_file()), None)
 
 
-def _ask(run: Run) -> dict[str, Flight]:
+def _ask(run: Run, jobs: Iterable[Job]) -> dict[str, Flight]:
     try:
         return in_flight(run)
     except WorkError as error:
-        console.complain(f"{error} So a queued task may be shown as cancelled.")
-        return {}
+        console.complain(str(error))
+        return {job.id: Flight("UNKNOWN", "Slurm gives no answer", is_reducer=False) for job in jobs}
 
 
 def _waiting_for(flight: Flight) -> str | None:
@@ -98,37 +99,41 @@ def _unfinished(
     run: Run, task: Task, progress: Progress, job: Job | None, flight: Flight | None
 ) -> tuple[State, str | None]:
     has_started = job is not None and progress.job == job.id
-    if progress.state == "failed" and (has_started or not flight) and not _is_newer(run, task, job, has_started):
-        return "failed", progress.error
-    if flight:
-        return "running" if has_started and flight.state in ("RUNNING", "COMPLETING") else "queued", None
     if progress.state == "running" and is_held(run.task_lock(task)):
         return "running", None
-    if job and (has_started or _is_newer(run, task, job, has_started)):
-        return _ended_job(run.root / job.log, has_started)
+    if progress.state == "failed" and has_started:
+        return "failed", progress.error
+    if flight:  # its lock may be on another node's side of the file system
+        return "running" if has_started and flight.state in ("RUNNING", "COMPLETING") else "queued", None
+    if job and (has_started or _is_newer(run, task, job)):
+        return _ended_job(run.root / job.log, progress if has_started else None)
     if progress.state == "running":
         return "stopped", progress.error or "It was killed."
+    if progress.state == "failed":
+        return "failed", progress.error
     return "cancelled" if progress.state == "interrupted" else "pending", None
 
 
-def _is_newer(run: Run, task: Task, job: Job | None, has_started: bool) -> bool:
-    """Whether the task's last word is from before `job` was submitted."""
-    if job is None or has_started:
-        return False
+def _is_newer(run: Run, task: Task, job: Job) -> bool:
+    """Whether `job` was submitted after the task's last word."""
     word, submission = run.progress(task), (run.root / job.log).with_name("plan.json")
     return not word.exists() or (submission.exists() and submission.stat().st_mtime > word.stat().st_mtime)
 
 
-def _ended_job(log: Path, has_started: bool) -> tuple[State, str | None]:
+def _ended_job(log: Path, progress: Progress | None) -> tuple[State, str | None]:
     """Slurm writes why into the job's log, so no accounting is needed."""
-    lines = [line for line in last_lines(log, _LOG_LINES) if line.strip()] if log.is_file() else []
-    if not lines:
+    if not log.is_file():
         return "cancelled", None
-    if endings := re.findall(r"CANCELLED AT \S+(?: DUE TO ([A-Z ]*[A-Z]))?", "\n".join(lines)):
+    lines = [line for line in last_lines(log, _LOG_LINES) if line.strip()]
+    own = [line for line in lines if not re.match(r"srun:|slurmstepd|submitit |\[", line)]
+    if own and own[-1] == lines[-1] and own[-1].endswith(SETUP_FAILED):
+        return "failed", f"Its job ended before the task began: {' '.join(own[-2:])}"
+    latest_start = "\n".join(lines).rpartition("Starting with JobEnvironment")[2]
+    if endings := re.findall(r"CANCELLED AT \S+(?: DUE TO ([A-Z ]*[A-Z]))?", latest_start):
         # A requeued job that is no longer in the queue was cancelled while it waited.
         reason = endings[-1].removeprefix("JOB REQUEUE").lower()
         return ("stopped", f"Slurm ended its job: {reason}.") if reason else ("cancelled", None)
-    own = [line for line in lines if not line.startswith(("srun:", "submitit INFO"))] or lines
-    if has_started:
-        return "stopped", f"Its job ended with no word from the task. Slurm's log ends: {lines[-1]}"
-    return "failed", f"Its job ended before the task began: {' '.join(own[-2:])}"
+    said = " ".join((own or lines)[-2:]) or "Its log is empty. Is the disk full?"
+    if progress:
+        return "stopped", progress.error or f"Its job ended with no word from the task: {said}"
+    return "failed", f"Its job ended before the task began: {said}"

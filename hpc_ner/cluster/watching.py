@@ -16,7 +16,7 @@ WATCH_EVERY_S = 10
 LINES_SHOWN = 20
 
 
-def show_status(tasks: list[TaskStatus]) -> None:
+def show_status(run: Run, tasks: list[TaskStatus]) -> None:
     rows = [
         (
             *(task.index, task.name, task.state + (f" ({task.waiting_for})" if task.waiting_for else "")),
@@ -30,6 +30,19 @@ def show_status(tasks: list[TaskStatus]) -> None:
         if task.error:
             console.say(task.trouble)
     console.say(", ".join(f"{count} {state}" for state, count in Counter(task.state for task in tasks).items()) + ".")
+    if any(task.evaluated for task in tasks) and not _is_under_way(tasks):
+        summary, recorded_at = (
+            run.report / "summary.csv",
+            max(path.stat().st_mtime for path in run.root.glob("records/*")),
+        )
+        if summary.exists() and summary.stat().st_mtime >= recorded_at:
+            console.say(f"The report is in {run.report}.")
+        else:
+            console.say("The report is not up to date. The reducer may be queued; `merge` writes it now.")
+
+
+def _is_under_way(tasks: list[TaskStatus]) -> bool:
+    return any(task.state in ("queued", "running") for task in tasks)
 
 
 def watch(run: Run) -> list[TaskStatus]:
@@ -38,8 +51,8 @@ def watch(run: Run) -> list[TaskStatus]:
     while True:
         if (tasks := read_status(run, run.read_plan())) != shown:
             console.out.clear()
-            show_status(shown := tasks)
-        if not any(task.state in ("queued", "running") for task in tasks):
+            show_status(run, shown := tasks)
+        if not _is_under_way(tasks):
             return tasks
         time.sleep(WATCH_EVERY_S)
 

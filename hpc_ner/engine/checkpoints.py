@@ -99,7 +99,9 @@ def load_checkpoint(folder: Path, engine: Any, ranks: Ranks) -> tuple[TrainState
     tag = f"episode-{state.episode}"
     if engine.load_checkpoint(str(folder), tag=tag)[0] is None:
         raise OSError(f"DeepSpeed finds no checkpoint in {folder / tag}.")
-    return state, load_file(folder / tag / "best.safetensors") if ranks.is_first else {}
+    best_weights = load_file(folder / tag / "best.safetensors") if ranks.is_first else {}
+    # Copies: NFS cannot remove a folder while one of its files is mapped.
+    return state, {name: weight.clone() for name, weight in best_weights.items()}
 
 
 def _whole(checkpoint: Path) -> TrainState | None:

@@ -46,6 +46,7 @@ def _choose_device(config: Config, ranks: Ranks) -> torch.device:
         if (found := torch.cuda.device_count()) < ranks.count:
             raise WorkError(f"cluster.gpus_per_task is {ranks.count}, but this task sees {found}. Lower it.")
         torch.cuda.set_device(ranks.rank)
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for each shape, and here few shapes come twice
         return torch.device("cuda", ranks.rank)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1", "NoDevFiles")
     if config.device == "cuda" or visible or os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0":

@@ -4,10 +4,11 @@ import logging
 import os
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from hpc_ner.run import Run, Task
+from hpc_ner.run import Progress, Run, Task
 from hpc_ner.storage import write_json
 
 TICK_S = 1.0
@@ -16,11 +17,19 @@ TICK_S = 1.0
 class Reporter:
     def __init__(self, run: Run, task: Task, *, silent: bool = False) -> None:
         self._run, self._task, self._silent, self._written_at = run, task, silent, 0.0
+        self._unwritten: dict[str, Any] = {}
+
+    def read(self) -> Progress:
+        return replace(self._run.read_progress(self._task), **self._unwritten)
 
     def update(self, **changes: Any) -> None:
+        """A full disk must not end the work here, so what cannot be written waits for the next update."""
+        self._unwritten |= changes
+        self._written_at = time.monotonic()
         if not self._silent:
-            write_json(self._run.progress(self._task), replace(self._run.read_progress(self._task), **changes))
-            self._written_at = time.monotonic()
+            with suppress(OSError):
+                write_json(self._run.progress(self._task), self.read())
+                self._unwritten.clear()
 
     def tick(self, **changes: Any) -> None:
         """Like `update`, but skipped if the last one was a moment ago."""

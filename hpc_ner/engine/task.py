@@ -5,9 +5,8 @@ import os
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
-from filelock import Timeout
+from filelock import BaseFileLock, Timeout
 
 from hpc_ner.config import Config
 from hpc_ner.engine import signals
@@ -22,6 +21,7 @@ from hpc_ner.storage import drop_unfinished
 log = logging.getLogger(__name__)
 
 MAX_IDLE_STARTS = 5
+LOCK_WAIT_S = 600
 RETRY_PAUSE_S = 1.0
 """After the first attempt that saved nothing; it grows with each further one."""
 
@@ -33,11 +33,8 @@ def run_task(run: Run, config: Config, task: Task, attempt: Attempt = work_in_pr
     log_to_stderr()
     lock, reporter = lock_at(run.task_lock(task)), Reporter(run, task)
     with signals.noting_signals():
-        # A second start of the same task waits here, and then finds nothing left to do.
-        with suppress(Timeout):
-            lock.acquire(poll_interval=0.5, cancel_check=signals.must_stop)
+        _wait_for(lock, reporter)
         try:
-            signals.stop_if_told()
             _attempt_until_done(run, config, task, attempt, reporter)
             if task.training and not task.training.settings.keep_weights:
                 run.weights(task).unlink(missing_ok=True)
@@ -57,6 +54,18 @@ def current_job() -> str | None:
     return os.environ.get("SLURM_JOB_ID")
 
 
+def _wait_for(lock: BaseFileLock, reporter: Reporter) -> None:
+    """An earlier start may still be saving. One that goes on must not keep this one's GPU idle."""
+    try:
+        lock.acquire(timeout=LOCK_WAIT_S, poll_interval=0.5, cancel_check=signals.must_stop)
+    except Timeout:
+        signals.stop_if_told()
+        holder = reporter.read()
+        raise WorkError(
+            f"Process {holder.pid} on {holder.host} still holds this task. If it is dead, remove {lock.lock_file}."
+        ) from None
+
+
 def _attempt_until_done(run: Run, config: Config, task: Task, attempt: Attempt, reporter: Reporter) -> None:
     while True:
         recorded, planned = count_recorded(run, task, config.episodes.test)
@@ -70,7 +79,7 @@ def _attempt_until_done(run: Run, config: Config, task: Task, attempt: Attempt, 
         if signals.must_stop():
             log.info("Stopped by a signal; a new start takes up the saved work")
             if signals.Interrupted().wants_requeue:
-                reporter.update(error="It met its time limit. Raise cluster.timeout_min.")
+                reporter.update(state="running", error="It met its time limit. Raise cluster.timeout_min.")
             else:
                 reporter.update(state="interrupted")
         elif trouble and trouble.is_final:
@@ -78,12 +87,12 @@ def _attempt_until_done(run: Run, config: Config, task: Task, attempt: Attempt, 
         elif trouble:
             log.warning("%s", trouble.cause)
             reporter.update(error=trouble.cause)
-            time.sleep(RETRY_PAUSE_S * run.read_progress(task).idle_starts)
+            time.sleep(RETRY_PAUSE_S * reporter.read().idle_starts)
 
 
 def _note_start(run: Run, task: Task, recorded: int, reporter: Reporter) -> None:
     """Counted before the work, so that an ending which leaves no word counts too. A preemption does not."""
-    before = run.read_progress(task)
+    before = reporter.read()
     saved = [recorded, int(run.weights(task).exists()), max(checkpoints_in(run.training(task)), default=0)]
     goes_on = before.state in ("running", "interrupted") and before.saved == saved
     idle_starts = before.idle_starts + (before.state == "running") if goes_on else 0

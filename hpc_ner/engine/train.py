@@ -95,6 +95,7 @@ class _Trainer:
             for name, weight in best_weights.items():
                 learner.get_parameter(name).detach().copy_(weight)
             return state
+        reporter.update(state="interrupted")  # now, since a preemption may not wait for the save
         save_checkpoint(folder, engine, state, best_weights, ranks)
         reporter.update(train_episode=state.episode)
         log.info("Saved at episode %d", state.episode)

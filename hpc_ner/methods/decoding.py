@@ -90,9 +90,11 @@ def generate(
         pieces = options[parents, chosen % log_p.shape[1]]
         at_limit = limits[live] == length
         ends = (pieces == model.end_piece) | torch.as_tensor(at_limit, device=device)[:, None]
-        for row, rank in (ends & scores.isfinite())[:, :beams].nonzero().tolist():
-            text = [*texts[parents[row, rank], 1:].tolist(), int(pieces[row, rank])]
-            finished[live[row]].append((float(scores[row, rank]) / length**choice.length_penalty, text))
+        rows, ranks = (ends & scores.isfinite())[:, :beams].nonzero(as_tuple=True)
+        if len(rows):
+            ended = torch.cat([texts[parents[rows, ranks], 1:], pieces[rows, ranks, None]], dim=1)
+            for row, score, text in zip(rows.tolist(), scores[rows, ranks].tolist(), ended.tolist(), strict=True):
+                finished[live[row]].append((score / length**choice.length_penalty, text))
 
         scores, kept = scores.masked_fill(ends, -torch.inf).topk(beams)
         bars = [sorted([-np.inf] * beams + [score for score, _ in finished[passage]])[-beams] for passage in live]

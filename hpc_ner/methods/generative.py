@@ -44,7 +44,8 @@ class GenerativeMethod:
         tags = np.zeros(len(problem.query.word_lengths), dtype=np.int64)
         unaligned = np.zeros(len(problem.types), dtype=np.int64)
         for batch in self._batches(problem.query.sentences, settings.query_batch):
-            with torch.no_grad():
+            # Inside an outer context, autocast keeps its casts of the weights from one piece to the next.
+            with torch.no_grad(), torch.autocast(model.device.type, enabled=False):
                 texts = generate(model, markers, batch, settings.beams, settings.decoding)
             for passage, text in zip(batch, texts, strict=True):
                 found, lost = align(passage, text, model.vocabulary)

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -25,7 +26,12 @@ def within_memory(work: Callable[[], T]) -> T:
     while True:
         try:
             return work()
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            # cuBLAS and the driver do not raise torch's own error.
+            if not isinstance(error, torch.OutOfMemoryError) and not re.search(
+                "ALLOC_FAILED|out of memory", str(error)
+            ):
+                raise
             if _halvings == MAX_HALVINGS:
                 advice = "Use a GPU with more memory, or a smaller model."
                 raise WorkError(f"Even the smallest micro-batches do not fit. {advice} {first_line(error)}") from None

@@ -38,7 +38,7 @@ def status(
     if as_json:
         print(json.dumps({"run": str(run.root), "tasks": [dataclasses.asdict(task) for task in tasks]}, indent=1))
     else:
-        watching.show_status(tasks)
+        watching.show_status(run, tasks)
 
 
 @app.command()
