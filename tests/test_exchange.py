@@ -1,5 +1,6 @@
 import json
 import random
+from collections import Counter
 from dataclasses import replace
 from itertools import groupby
 
@@ -16,6 +17,7 @@ from hpc_ner.errors import InputError, NotDownloadedError
 from hpc_ner.report.export import export_episodes, export_predictions
 from hpc_ner.report.metrics import macro_f1
 from hpc_ner.report.outside import score
+from hpc_ner.report.outside_lines import Mention, place_mentions
 from hpc_ner.report.results import read_results
 from hpc_ner.run import Run
 from hpc_ner.storage import write_json
@@ -164,7 +166,10 @@ def test_export_does_not_overwrite_predictions(run, lines, tmp_path):
     write_jsonl(path, lines)
     with pytest.raises(InputError, match="would be lost"):
         export_episodes(run, tmp_path / "out")
+    with pytest.raises(InputError, match="would be lost"):
+        export_predictions(run, path)
     assert read_jsonl(path) == lines
+    assert export_predictions(run, tmp_path / "own.jsonl") == export_predictions(run, tmp_path / "own.jsonl")
 
 
 def test_a_runs_own_predictions_score_as_the_run_did(run, tmp_path):
@@ -274,3 +279,17 @@ def test_scores_of_changed_episodes_are_left_out_until_those_return(finished, ru
     assert not outside_f1(run) and "Left out 1 cell of llm" in capsys.readouterr().err
     write_json(run.plan, plan)
     assert len(outside_f1(run)) == 4
+
+
+def test_a_mention_takes_the_words_in_its_own_case_first():
+    words, mention = ["Tell", "us", "of", "the", "US"], Mention(text="US", type="LOC")
+    assert place_mentions([mention], words, Counter()).tags == ["O", "O", "O", "O", "B-LOC"]
+    assert place_mentions([mention], words[:2], Counter()).tags == ["O", "B-LOC"]
+
+
+def test_rows_do_not_depend_on_which_lines_are_scored_together(run, lines):
+    scored(run, [lines[0] | {"model": "a"}, lines[0] | {"model": "b"}])
+    scored(run, [lines[1] | {"model": "a"}])
+    scored(run, [lines[2] | {"model": "b"}])
+    found = {own.cell.method: [record.episode for record in own.records] for own in read_results(run) if not own.task}
+    assert found == {"predictions a": [0, 1], "predictions b": [0, 2]}

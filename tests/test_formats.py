@@ -194,9 +194,60 @@ def test_splitting_keeps_every_letter_once_and_crosses_no_edge(text, edges):
         ("c.jsonl", '{"tokens": ["Ada", ","]}\n{"tokens": ["#", "7"]}\n'),
         ("c.json", '{"data": [{"text": "Ada,"}, {"text": "#7"}]}'),
         ("c.conllu", conllu((1, "Ada", "_"), (2, ",", "_")) + "\n" + conllu((1, "#", "_"), (2, "7", "_"))),
+        ("c.csv", """,tokens\n0,"['Ada', ',']"\n1,"['#', '7']"\n"""),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_unlabelled_words(tmp_path, name, content):
     (tmp_path / name).write_text(content)
     assert list(read_words(tmp_path / name)) == [("Ada", ","), ("#", "7")]
+
+
+def test_a_type_with_a_space_needs_tabs(tmp_path):
+    text = "Il\tO\nSole\tB-corpo celeste\nsplende\tO\n"
+    assert read(tmp_path, text, "c.txt")[0].mentions == ["corpo celeste"]
+    with pytest.raises(InputError, match=r"line 2: .*Put tabs"):
+        read(tmp_path, text.replace("\t", " "), "c.txt")
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_sentence_a_row_with_spaces_between_its_tags(tmp_path, separator):
+    text = "tokens,ner tags\nHe met Ada,O O B-PER\nIt rained,O O\n".replace(",", separator)
+    assert read(tmp_path, text, "c.csv") == [
+        (("He", "met", "Ada"), ("O", "O", "B-PER")),
+        (("It", "rained"), ("O", "O")),
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'id,text\n1,"Ada left, for the U.S. today"\n2,It rained all day\n',
+        "author\tbody\nAda\tWe went to Rome\nBob\tIt rained all day\n",
+        "text\nAda went to Rome\n",
+        "id,text\n1,我们昨天去了北京看朋友\n2,今天上海下了一整天的雨\n",
+    ],
+    ids=range(4),
+)
+def test_a_table_of_texts_is_not_taken_for_words(tmp_path, content):
+    (path := tmp_path / "c.csv").write_text(content)
+    with pytest.raises(InputError, match="whole texts"):
+        list(read_words(path))
+
+
+@pytest.mark.parametrize(
+    "mark", [{"annotation_id": 1}, {"answer": "accept", "tokens": [{"start": 0, "end": 3}]}], ids=str
+)
+def test_spans_under_a_projects_own_name(tmp_path, mark):
+    records = [{"text": "Now"} | mark, {"text": "Ada", "people": [{"start": 0, "end": 3, "labels": ["PER"]}]} | mark]
+    for choice in (None, "people"):
+        sentences = read(tmp_path, json.dumps(records), "c.json", tag_column=choice)
+        assert [own.tags for own in sentences] == [("O",), ("B-PER",)]
+    with pytest.raises(InputError, match="no record has the field 'peple'"):
+        read(tmp_path, json.dumps(records), "c.json", tag_column="peple")
+
+
+def test_records_with_an_empty_list_of_spans_are_kept_and_counted(tmp_path):
+    (path := tmp_path / "c.json").write_text(json.dumps([{"text": "Ada", "label": own} for own in ([], [[0, 3, "X"]])]))
+    corpus = read_corpus(path)
+    assert (len(corpus.sentences), corpus.repairs) == (2, {"records with no span kept as having no entity": 1})

@@ -118,6 +118,7 @@ def test_records_and_runs_given_twice_count_once(study):
         (["episodes.seed=1"], r"episodes.seed \(0 against 1\)"),
         (["methods.ridge.penalty=7"], r"methods.ridge.penalty \(.* against 7\)"),
         (["methods.ridge.penalty=7", "grid.seeds=[1]"], "methods.ridge.penalty"),
+        (["precision=bf16", "grid.seeds=[1]"], "precision"),
         (["datasets.toy.files.test='{lang}/val.conll'"], "its test sentences"),
     ],
 )
@@ -150,6 +151,11 @@ def test_runs_of_unequal_length_are_compared_on_what_they_share(study):
     (row,) = rows(runs[0], "comparisons.csv", model="org/new", other_model="org/bad", language="en", shots="1")
     sides = (f1s(runs[0], model=own, language="en", shots="1")[:8] for own in ("org/new", "org/bad"))
     assert (row["episodes"], float(row["p"])) == ("8", pytest.approx(stats.ttest_rel(*sides).pvalue, rel=0.01))
+    (ranked,) = rows(runs[0], "table-ranking.csv", model="org/good", statistic="mean")
+    assert float(ranked["Average"]) == pytest.approx(
+        f1s(runs[0], model="org/good").reshape(4, 20)[:, :8].mean(), abs=1e-4
+    )
+    assert "only the first 8 episodes" in Contents(collect(runs)).chapters[0].tables["ranking"].caption
 
 
 def test_one_name_for_two_things_in_different_cells_is_pointed_out(study):
@@ -198,11 +204,13 @@ def test_a_failed_drawing_keeps_the_scores_and_nothing_stale(study, monkeypatch)
     assert own.exists() and not any(path.exists() for path in stale)
 
 
-@pytest.mark.parametrize("name", ["methods.tex", "summary.csv"])
+@pytest.mark.parametrize("name", ["methods.tex", "summary.csv", "table-f1.csv", "figures/none/shots.pdf"])
 def test_the_users_own_file_is_not_replaced(study, name):
-    (own := study.folder / name).write_text("mine")
+    merge([run := made(study, "grid.models=[org/good]")], paper := study.folder / "paper", csv_only=True)
+    (own := paper / name).parent.mkdir(parents=True, exist_ok=True)
+    own.write_text("mine")
     with pytest.raises(InputError, match="Choose another --output"):
-        merge([made(study)], study.folder)
+        merge([run], paper)
     assert own.read_text() == "mine"
 
 
@@ -243,3 +251,40 @@ def test_precision_recall_and_false_entities_follow_from_the_predictions(study):
         false = [len(get_entities(line["predicted"])) for line in own if set(line["gold"]) == {"O"}]
         assert row["false_per_empty_sentence"] == (str(sum(false) / len(false)) if false else "")
     assert {"", "0.0"} < {row["false_per_empty_sentence"] for row in found}
+
+
+def test_every_file_of_a_report_is_known_again_and_publishing_needs_a_folder(study):
+    run = made(study, "grid.models=[org/good]", "grid.languages=[en]")
+    merge([run], output := study.folder / "paper", images=["png", "svg"])
+    assert {".png", ".svg", ".pdf", ".md", ".html", ".tex"} < {path.suffix for path in output.rglob("*")}
+    merge([run], output, publish=True, csv_only=True)
+    assert {path.suffix for path in output.glob("*.*")} == {".csv", ".lock"}
+    with pytest.raises(InputError, match="Add --output"):
+        merge([run], publish=True)
+
+
+def test_episodes_drawn_by_other_rules_share_no_average(study):
+    english = made(study, "grid.languages=[en]")
+    for change, chapters in (("episodes.seed=1", 1), ("episodes.ways=2", 2)):
+        contents = Contents(collect([english, made(study, "grid.languages=[de]", change, name=change[:-2])]))
+        assert len(contents.chapters) == chapters
+    assert any("episodes.ways (all against 2)" in caveat for caveat in contents.caveats)
+
+
+def test_seeds_are_pooled_only_if_trained_on_the_same_data(study):
+    seen = "grid.protocols=[seen]", "grid.languages=[en]", "grid.models=[org/good]", "train.objective=prototypical"
+    first = made(study, *seen)
+    contents = Contents(collect([first, made(study, *seen, "grid.seeds=[1]", name="same")]))
+    assert any("not few-shot in the strict sense" in caveat for caveat in contents.caveats)
+    write_conll(study.folder / "en/train.conll", make_sentences(70, 9))
+    with pytest.raises(InputError, match="its training data"):
+        collect([first, made(study, *seen, "grid.seeds=[1]", name="other")])
+
+
+def test_the_command_names_the_run_that_has_work_left_and_methods_the_recorded_version(study):
+    short, long = made(study, "episodes.test=8"), made(study, name="long", recorded=lambda cell: 2)
+    folder = short.records(short.read_plan().tasks[0].evaluations[0])
+    write_records(folder, [own[3] for own in read_records(folder, 8).values()], {"hpc_ner": "0.0.7"})
+    contents = Contents(collect([short, long]))
+    assert [name for name, _ in contents.commands] == ["long"]
+    assert "with hpc_ner 0.0.7." in contents.methods[0]

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpc_ner import Tagger
+from hpc_ner.config import Custom, Methods
 from hpc_ner.data.readers import Reading, read_corpus
 from hpc_ner.data.tags import Sentence
 from hpc_ner.errors import InputError
@@ -106,8 +107,9 @@ def test_support_in_memory_is_tags_or_spans():
     assert read_support([("Ada King's Rome", [(11, 15, "LOC"), (0, 8, "PER")])], Reading()) == expected
     assert read_support([(expected[0].words, ["I-PER", "E-PER", "O", "O", "S-LOC"])], Reading()) == expected
     for bad in ((["a"], ["PER"]), (["a"], []), ("ab", [(0, 3, "X")]), ("a b", [(0, 3, "X"), (2, 3, "Y")]), "abc"):
-        with pytest.raises(InputError, match=r"support\[1\]"):
+        with pytest.raises(InputError, match="support, example 2"):
             read_support([expected[0], bad], Reading())
+    assert read_support([expected[0], (["Bob"], ["b-per"])], Reading())[1].tags == ("B-PER",)
     with pytest.raises(InputError, match="no entity"):
         read_support([(["a"], ["O"])], Reading())
 
@@ -198,3 +200,12 @@ def test_a_pipe_is_answered_line_by_line_and_may_close(tiny_models, tmp_path):
 def test_one_tiny_example_is_enough_to_start(tiny_models, example):
     words, tags = example
     assert list(Tagger([example], tiny_models("bert"), device="cpu").tag_words([words])) == [tags]
+
+
+def test_a_custom_method_is_read_from_its_source_and_meets_composed_words(tiny_models, tmp_path):
+    settings = Methods(custom={"mine": Custom(source=str(source := tmp_path / "mine.py"))})
+    with pytest.raises(InputError, match=r"methods\.custom\.mine\.source"):
+        Tagger(SUPPORT, tiny_models("bert"), method="mine", settings=settings)
+    source.write_text("def predict(problem):\n    return [int(len(word) == 4) for word in problem.query.texts[0]]\n")
+    tagger = Tagger([(["Aa"], ["B-PER"])], tiny_models("bert"), method="mine", settings=settings, device="cpu")
+    assert tagger("to Rene\u0301") == [("Rene\u0301", "PER", 3, 8)]

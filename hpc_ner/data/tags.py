@@ -22,6 +22,15 @@ def bio_names(types: Iterable[str]) -> list[str]:
     return ["O", *(f"{prefix}-{name}" for name in types for prefix in "BI")]
 
 
+def spans_of(tags: Sequence[str]) -> list[tuple[int, int, str]]:
+    """The first word, the word after the last, and the type of each entity in strict BIO."""
+    spans: list[tuple[int, int, str]] = []
+    for at, tag in enumerate(tags):
+        if tag != "O":
+            spans.append((spans.pop()[0] if tag[0] == "I" else at, at + 1, tag[2:]))
+    return spans
+
+
 def type_key(name: str) -> str:
     """The same for spellings of one type, such as `creative-work` and `Creative_Work`."""
     return re.sub(r"(?<=\w)[-_ ](?=[^\W\d])|\.$", "", name).casefold()

@@ -10,6 +10,7 @@ import numpy as np
 
 from hpc_ner.report.collect import Scored
 from hpc_ner.report.estimates import ALPHA, Estimate, Pairs, average, compare, estimate
+from hpc_ner.report.settings import Settings
 from hpc_ner.run import Cell
 
 MAX_FEATURED = 8
@@ -160,20 +161,37 @@ def _in_grid_order(cells: Iterable[Scored], axis: str) -> list[str]:
     return [name for name in dict.fromkeys([*listed, *present]) if name in present]
 
 
+class _EpisodeSet(NamedTuple):
+    difficulty: Settings
+    identities: dict[Trial, str]
+
+
+def _join(sets: list[_EpisodeSet], own: Scored) -> int:
+    """Returns the number of the set that has the cell's episodes, or else of one that can take them."""
+    trial, identity = Trial.of(own.cell), own.summary["episodes_id"]
+    fitting = [at for at, known in enumerate(sets) if known.identities.get(trial) == identity] or [
+        at for at, known in enumerate(sets) if known.difficulty == own.difficulty and trial not in known.identities
+    ]
+    if not fitting:
+        fitting = [len(sets)]
+        sets.append(_EpisodeSet(own.difficulty, {}))
+    sets[fitting[0]].identities[trial] = identity
+    return fitting[0] + 1
+
+
 def make_boards(cells: Sequence[Scored]) -> list[Board]:
-    """Where runs met one trial with different episodes, each set gets a board.
+    """Where runs met one trial with different episodes, or drew theirs by other rules, each set gets a board.
 
     An outside system whose protocol no grid has joins every board with its episodes.
     """
-    sets: dict[tuple[str, Trial], dict[str, int]] = defaultdict(dict)
+    sets: dict[str, list[_EpisodeSet]] = defaultdict(list)
     hosts: dict[tuple[Trial, str], set[tuple[str, int]]] = defaultdict(set)
     members: dict[tuple[str, int], list[Scored]] = defaultdict(list)
     protocols = {own.cell.protocol for own in cells if own.task}
     for own in sorted(cells, key=lambda own: own.cell.protocol not in protocols):
-        cell, identity = own.cell, own.summary["episodes_id"]
-        known, places = sets[cell.protocol, Trial.of(cell)], hosts[Trial.of(cell), identity]
+        cell, places = own.cell, hosts[Trial.of(own.cell), own.summary["episodes_id"]]
         if cell.protocol in protocols or not places:
-            places.add(place := (cell.protocol, known.setdefault(identity, len(known) + 1)))
+            places.add(place := (cell.protocol, _join(sets[cell.protocol], own)))
             places = {place}
         for place in places:
             members[place].append(own)

@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import islice
 from statistics import fmean
 
 import numpy as np
 
 from hpc_ner.data.ragged import Ints
-from hpc_ner.data.tags import Sentence, to_bio
+from hpc_ner.data.tags import Sentence, spans_of, to_bio
 from hpc_ner.report.boards import Board, System, Trial, split_by
 from hpc_ner.report.metrics import GOLD, Floats, ratio, type_f1
-from hpc_ner.report.score_tables import entry, scope
+from hpc_ner.report.score_tables import contest_entry, scope, shared_note
 from hpc_ner.report.table import NOT_PLANNED, Entry, Line, Table
 
 MAX_HEAT_ROWS = 32
@@ -26,10 +26,11 @@ def overview_table(board: Board) -> Table | None:
     models, methods = (list(dict.fromkeys(axis)) for axis in zip(*systems, strict=True))
     if not ranking.systems or min(len(models), len(methods)) < 2 or len(methods) > MAX_HEAT_COLUMNS:
         return None
-    entries: dict[tuple[str, str], Entry] = {system: entry(board, system, ranking.trials) for system in systems}
+    entries: dict[tuple[str, str], Entry] = {system: contest_entry(board, system, ranking.trials) for system in systems}
     return Table(
         title=f"F1 by model and method, {board.title}",
-        caption=f"F1 on {scope(board, ranking.trials)}. Bold: the best, and all not significantly worse.",
+        caption=f"F1 on {scope(board, ranking.trials)}. Bold: the best, and all not significantly worse."
+        + shared_note(board, "This table uses"),
         keys=("Model",),
         columns=methods,
         lines=[Line((model,), [entries.get((model, own), NOT_PLANNED) for own in methods]) for model in models],
@@ -41,6 +42,7 @@ def heat_table(board: Board) -> Table:
     shown = dict(islice(tests.items(), MAX_HEAT_COLUMNS))
     systems = dict.fromkeys([*board.ranking.systems, *board.systems])
     caption = "F1 averaged over shots, best system first. Bold: the best of a column, and all not significantly worse."
+    caption += shared_note(board, "This table uses")
     if len(shown) < len(tests):
         caption += f" Only the first {len(shown)} of {len(tests)} columns are shown."
     return Table(
@@ -49,7 +51,7 @@ def heat_table(board: Board) -> Table:
         keys=("Model · method",),
         above=[str(dataset) for dataset, _ in shown],
         columns=[str(language) for _, language in shown],
-        lines=[Line((str(own),), [entry(board, own, trials) for trials in shown.values()]) for own in systems],
+        lines=[Line((str(own),), [contest_entry(board, own, trials) for trials in shown.values()]) for own in systems],
     ).first(MAX_HEAT_ROWS)
 
 
@@ -113,15 +115,9 @@ def showings(board: Board) -> dict[Trial, list[Showing]]:
     return dict(found)
 
 
-def _spans(tags: tuple[str, ...]) -> dict[int, tuple[int, str]]:
-    """The end and type of the entity that starts at each word."""
-    ends = [at for at, tag in enumerate([*tags, "O"]) if tag[0] != "I"]
-    return {start: (end, tags[start][2:]) for start, end in pairwise(ends) if tags[start] != "O"}
-
-
 def _stretches(gold: Sentence, tags: tuple[str, ...]) -> list[Stretch]:
-    right, spans, found = _spans(gold.tags), _spans(tags), []
-    at = 0
+    right, spans = ({start: (end, kind) for start, end, kind in spans_of(own)} for own in (gold.tags, tags))
+    at, found = 0, []
     while at < len(tags):
         end, kind = spans.get(at, (at + 1, ""))
         is_wrong = spans[at] != right.get(at) if kind else gold.tags[at] != "O"

@@ -14,7 +14,14 @@ from hpc_ner.errors import InputError
 from hpc_ner.report.metrics import ERROR_KINDS, count_errors
 from hpc_ner.report.results import CellResult, read_results
 from hpc_ner.report.scores import Columns, Row, episode_columns, summary_row
-from hpc_ner.report.settings import Settings, differences, episode_settings, system_settings, without_folders
+from hpc_ner.report.settings import (
+    Settings,
+    differences,
+    difficulty_settings,
+    episode_settings,
+    system_settings,
+    without_folders,
+)
 from hpc_ner.run import Cell, Run, Task
 
 EXAMPLES = 2
@@ -32,10 +39,13 @@ class Scored:
     cell: Cell
     task: Task | None
     run: Run
+    planned_by: Run
+    """Of the runs that have this cell, the one that plans most episodes."""
     config: Config
     summary: Row
     columns: Columns
     settings: Settings
+    difficulty: Settings
     types: list[str]
     notes: dict[str, int]
     counts: Ints
@@ -60,23 +70,42 @@ def collect(runs: Sequence[Run], *, publish: bool = False) -> list[Scored]:
             name = replace(new.cell, id="")
             cells[name] = _fuller(cells[name], new) if name in cells else new
             first = first_seeds.setdefault((replace(name, seed=0), new.summary["episodes_id"]), new)
-            if changed := differences(first.settings, new.settings):
+            if first.run != run and (changed := _between_seeds(first, new)):
                 raise _refusal(first, new, changed)
     return list(cells.values())
 
 
+def _between_seeds(first: Scored, second: Scored) -> list[str]:
+    changed = differences(first.settings, second.settings) or _in_precision(first, second)
+    return changed or ["its training data"] * (_training_data(first) != _training_data(second))
+
+
+def _in_precision(first: Scored, second: Scored) -> list[str]:
+    precisions = [{"precision": own.summary["precision"]} for own in (first, second) if own.columns]
+    return differences(*precisions) if len(precisions) > 1 else []
+
+
+def _training_data(own: Scored) -> list[str]:
+    identities = []
+    if own.task and (training := own.task.training):
+        for name in (*training.train, *training.val):
+            with EpisodeFile(own.run.episodes(name)) as file:
+                identities.append(file.identity)
+    return identities
+
+
 def _fuller(first: Scored, second: Scored) -> Scored:
     """Of two copies of a cell, the one with more episodes, held to the larger plan."""
-    precisions = [{"precision": own.summary["precision"]} for own in (first, second) if own.columns]
-    changed = differences(*precisions) if len(precisions) > 1 else []
+    changed = _in_precision(first, second)
     if changed or first.cell.id != second.cell.id:
         changed += differences(*(own.settings | episode_settings(own.config, own.cell) for own in (first, second)))
         same_episodes = first.summary["episodes_id"] == second.summary["episodes_id"]
         hidden = "its predictions, training data or version of hpc_ner" if same_episodes else "its test sentences"
         raise _refusal(first, second, list(dict.fromkeys(changed)) or [hidden])
     fuller = max(first, second, key=lambda own: own.summary["episodes"])
-    planned = max(first.summary["planned_episodes"], second.summary["planned_episodes"])
-    return replace(fuller, summary=fuller.summary | {"planned_episodes": planned})
+    larger = max(fuller, first, second, key=lambda own: own.summary["planned_episodes"])
+    summary = fuller.summary | {"planned_episodes": larger.summary["planned_episodes"]}
+    return replace(fuller, summary=summary, planned_by=larger.planned_by)
 
 
 def _refusal(first: Scored, second: Scored, changed: list[str]) -> InputError:
@@ -89,6 +118,7 @@ def _refusal(first: Scored, second: Scored, changed: list[str]) -> InputError:
 
 def _read(run: Run, publish: bool) -> Iterator[Scored]:
     config = run.read_plan().config
+    difficulty = difficulty_settings(config)
     gold: _Gold | None = None
     sentences: dict[tuple[str, int, int], Sentence] = {}
     settings: dict[tuple[str, str], Settings] = {}
@@ -106,10 +136,12 @@ def _read(run: Run, publish: bool) -> Iterator[Scored]:
             cell=cell,
             task=task,
             run=run,
+            planned_by=run,
             config=config,
             summary=summary_row(result, columns),
             columns=columns,
             settings=settings[task.id, cell.method] if task else {},
+            difficulty=difficulty,
             types=file.types,
             notes=file.notes,
             counts=sum((record.counts for record in records), np.zeros((len(file.types), 3), dtype=np.int64)),

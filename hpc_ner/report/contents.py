@@ -10,12 +10,14 @@ from hpc_ner.report.breakdowns import heat_table, overview_table, showings, type
 from hpc_ner.report.collect import Scored
 from hpc_ner.report.comparisons import head_to_head
 from hpc_ner.report.methods_text import methods_paragraphs
-from hpc_ner.report.provenance import provenance_tables
+from hpc_ner.report.provenance import Software, provenance_tables, read_software
 from hpc_ner.report.score_tables import score_tables
 from hpc_ner.report.table import Table
 
 TABLE_NAMES = ("ranking", "head-to-head", "f1", "pooled-f1", "penalised-f1", "accuracy", "spread", "types")
 FIGURE_NAMES = ("shots", "languages", "types", "errors", "learning", "cost")
+MARK = "Written by hpc-ner merge, which replaces it."
+"""In every document and figure, to tell it from a user's file of the same name."""
 
 
 class Chapter:
@@ -41,12 +43,16 @@ class Contents:
         self.episodes = sum(own.summary["episodes"] for own in cells)
 
     @cached_property
+    def _software(self) -> Software:
+        return read_software(self.cells)
+
+    @cached_property
     def methods(self) -> list[str]:
-        return methods_paragraphs(self.cells)
+        return methods_paragraphs(self.cells, self._software)
 
     @cached_property
     def provenance(self) -> list[Table]:
-        return provenance_tables(self.cells)
+        return provenance_tables(self.cells, self._software)
 
     def tables(self, name: str) -> dict[Chapter, Table]:
         return {chapter: chapter.tables[name] for chapter in self.chapters if name in chapter.tables}

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from hpc_ner.report import breakdowns
-from hpc_ner.report.contents import TABLE_NAMES, Contents
+from hpc_ner.report.contents import MARK, TABLE_NAMES, Contents
 from hpc_ner.report.escaping import for_latex, for_markdown, printable
 from hpc_ner.storage import writing
 
@@ -33,7 +33,11 @@ def _environment(extension: str) -> Environment:
         keep_trailing_newline=True,
     )
     environment.globals.update(
-        MAX_ROWS=MAX_PAGE_ROWS, MAX_TYPES=breakdowns.MAX_TYPES, MAX_DRAWN=MAX_DRAWN_CHAPTERS, printable=printable
+        MAX_ROWS=MAX_PAGE_ROWS,
+        MAX_TYPES=breakdowns.MAX_TYPES,
+        MAX_DRAWN=MAX_DRAWN_CHAPTERS,
+        printable=printable,
+        MARK=Markup(MARK),
     )
     return environment
 

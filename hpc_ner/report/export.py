@@ -10,17 +10,22 @@ from hpc_ner.errors import InputError
 from hpc_ner.report.outside_episodes import EpisodeSet, list_episode_sets
 from hpc_ner.report.outside_store import path_safe
 from hpc_ner.report.results import read_results
-from hpc_ner.run import Run
+from hpc_ner.run import CELL_COLUMNS, Run
 from hpc_ner.storage import writing
 
 _KEY = re.compile(rb'"(\w+)":')
 _EPISODE_KEYS = set(b"dataset language shots episode episodes_id types support query word label bio".split())
+_PREDICTION_KEYS = {key.encode() for key in (*CELL_COLUMNS, "episode", "tokens", "gold", "predicted")}
 
 
 def export_predictions(run: Run, path: Path) -> int:
     """Returns the number of lines: one for each query sentence of each recorded episode."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file. Give the name of the file to write.")
+    if path.exists() and not _holds_only(path, _PREDICTION_KEYS):
+        raise InputError(
+            f"{path} is not an earlier export, and would be lost. Choose another name. To read it in, use score."
+        )
     lines = 0
     with writing(path.resolve()) as aside, aside.open("w", encoding="utf-8") as output:
         for result in read_results(run):
@@ -44,17 +49,17 @@ def export_episodes(run: Run, folder: Path) -> list[Path]:
         names = [tested.dataset, tested.language, *tested.held_out_by, f"{tested.shots}shot"]
         files[folder / f"{'.'.join(map(path_safe, names))}.jsonl"] = tested
     for path in files:
-        if path.exists() and not _holds_only_episodes(path):
+        if path.exists() and not _holds_only(path, _EPISODE_KEYS):
             raise InputError(f"{path} holds more than exported episodes, which would be lost. Choose another folder.")
     for path, tested in files.items():
         _write_episodes(run, tested, plan.config.episodes.test, path)
     return list(files)
 
 
-def _holds_only_episodes(path: Path) -> bool:
+def _holds_only(path: Path, keys: set[bytes]) -> bool:
     """A script may have added its predictions to an earlier export."""
     with path.open("rb") as file:
-        return all(set(_KEY.findall(line)) == _EPISODE_KEYS for line in file)
+        return all(set(_KEY.findall(line)) == keys for line in file)
 
 
 def _write_episodes(run: Run, tested: EpisodeSet, count: int, path: Path) -> None:

@@ -19,6 +19,7 @@ from matplotlib.transforms import Bbox
 
 from hpc_ner.report.boards import Board, split_by
 from hpc_ner.report.breakdowns import MAX_TYPES, error_rates, heat_table, seconds, types_table
+from hpc_ner.report.contents import MARK
 from hpc_ner.report.escaping import printable
 from hpc_ner.report.metrics import ERROR_KINDS
 from hpc_ner.report.table import Table
@@ -50,7 +51,10 @@ _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "hpc_ner",
 }
-_NO_DATE = {"pdf": {"CreationDate": None}, "svg": dict.fromkeys(("Date", "Creator", "Format", "Type"))}
+_NO_DATE: dict[str, dict[str, str | None]] = {
+    "pdf": {"CreationDate": None},
+    "svg": dict.fromkeys(("Date", "Creator", "Format", "Type")),
+}
 
 
 @contextmanager
@@ -62,7 +66,8 @@ def styled() -> Iterator[None]:
 
 def encode(figure: Figure, extension: str, part: Bbox | None = None) -> bytes:
     file = io.BytesIO()
-    figure.savefig(file, format=extension, dpi=150, metadata=_NO_DATE.get(extension), bbox_inches=part)
+    metadata = _NO_DATE.get(extension, {}) | ({} if part else {"Creator": MARK})
+    figure.savefig(file, format=extension, dpi=150, metadata=metadata, bbox_inches=part)
     figure.set_layout_engine(None)  # laid out once, for all formats
     return file.getvalue()
 

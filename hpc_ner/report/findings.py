@@ -93,10 +93,10 @@ def completing_commands(cells: Sequence[Scored], *, with_paths: bool) -> list[tu
     """A run folder's name and a command, which without paths is to be given in that folder."""
     commands: dict[tuple[Path, str], None] = {}
     for own in (own for own in cells if not own.is_complete):
-        root = own.run.root if with_paths else Path()
+        root = own.planned_by.root if with_paths else Path()
         words = ["grid", root / "resolved.yaml", f"output={root}"] if own.task else ["score", root, "FILE"]
         words += [] if own.task else ["--name", own.cell.model]
-        commands[own.run.root, shlex.join(["hpc-ner", *map(str, words)])] = None
+        commands[own.planned_by.root, shlex.join(["hpc-ner", *map(str, words)])] = None
     return [(root.name, command) for root, command in commands]
 
 
@@ -111,14 +111,21 @@ def caveats(cells: Sequence[Scored], boards: Sequence[Board]) -> list[str]:
         found.append(
             f"Intervals are conditional on the test files ({distinct} distinct query sentences a cell) {seeds}"
         )
-    if any(own.task and own.task.training and own.task.training.keeps_head for own in cells):
-        found.append("Under seen, the encoder was trained on the test's types: not few-shot in the strict sense.")
+    if seen := [
+        own.cell.protocol for own in cells if own.task and own.config.protocols[own.cell.protocol].kind == "seen"
+    ]:
+        found.append(
+            f"Under {listed(seen)}, the encoder was trained on the test's types: not few-shot in the strict sense."
+        )
     sets = Counter(trial for trial, _ in {(Trial.of(own.cell), own.summary["episodes_id"]) for own in cells})
     if mixed := sorted(f"{trial.dataset} {trial.language}" for trial, number in sets.items() if number > 1):
         found.append(
             f"Not all rows of {listed(mixed)} are on the same episodes. Each set has tables of its own, and only rows "
             "with one episodes_id can be compared."
         )
+    rules = [board.cells[0].difficulty for board in boards if board.episode_set]
+    if changed := [key for other in rules[1:] for key in differences(rules[0], other)]:
+        found.append(f"The episode sets differ in {listed(changed)}, so no average or line joins them.")
     found += _changed_systems(cells)
     if outside := [own.cell.model for own in cells if not own.task]:
         found.append(f"The predictions of {listed(outside)} were made elsewhere, after training that is unknown here.")

@@ -12,17 +12,18 @@ from hpc_ner.locks import lock_at
 from hpc_ner.report import spreadsheets, terminal
 from hpc_ner.report.collect import collect
 from hpc_ner.report.comparisons import COMPARISON_COLUMNS, comparison_rows
-from hpc_ner.report.contents import FIGURE_NAMES, TABLE_NAMES, Contents
+from hpc_ner.report.contents import FIGURE_NAMES, MARK, TABLE_NAMES, Contents
 from hpc_ner.run import CELL_COLUMNS, Run
 
 Image = Literal["png", "svg"]
 
 _FILES = [
-    *("episodes.csv", "comparisons.csv", "report.html", "report.md", "report.tex", "methods.tex"),
+    *("summary.csv", "episodes.csv", "comparisons.csv", "report.html", "report.md", "report.tex", "methods.tex"),
     *(f"table-{name}.{extension}" for name, extension in product(TABLE_NAMES, ("csv", "tex"))),
     *(f"figures/*/{name}.{extension}" for name, extension in product(FIGURE_NAMES, ("pdf", *get_args(Image)))),
 ]
-"""All that a report may hold beside `summary.csv`, which marks the folder as one."""
+"""All that a report may hold."""
+_CSV_MARKS = tuple(",".join([*own, ""]).encode() for own in (CELL_COLUMNS, COMPARISON_COLUMNS[:2]))
 
 
 def merge(
@@ -35,6 +36,8 @@ def merge(
     all_tables: bool = False,
 ) -> None:
     """To `publish` is to leave out the corpus's sentences, the folders of local models and the large `episodes.csv`."""
+    if output is None and publish:
+        raise InputError("--publish would replace the run's full report. Add --output DIR.")
     if output is None and len(runs) > 1:
         raise InputError("Several runs need a folder for their joint report. Add --output DIR.")
     output = output or runs[0].report
@@ -60,13 +63,11 @@ def _old_files(output: Path) -> list[Path]:
 
 
 def _check_replaceable(output: Path) -> None:
-    if (summary := output / "summary.csv").exists():
-        with summary.open("rb") as file:
-            foreign = [] if ",".join(CELL_COLUMNS).encode() in file.readline() else [summary]
-    else:
-        foreign = _old_files(output)
-    if foreign:
-        raise InputError(f"{foreign[0]} is not part of a report, and would be replaced. Choose another --output.")
+    for path in _old_files(output):
+        with path.open("rb") as file:
+            is_ours = file.readline().startswith(_CSV_MARKS) if path.suffix == ".csv" else MARK.encode() in file.read()
+        if not is_ours:
+            raise InputError(f"{path} was not written by merge, and would be lost. Choose another --output.")
 
 
 def _clear(output: Path) -> None:

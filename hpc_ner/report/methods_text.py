@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from hpc_ner import __version__
 from hpc_ner.config import ON_RIDGE, Config
 from hpc_ner.report.collect import Scored
 from hpc_ner.report.findings import listed
+from hpc_ner.report.provenance import Software
 from hpc_ner.report.score_tables import span
 from hpc_ner.report.settings import without_folders
 
@@ -26,20 +26,21 @@ _TRAINED_ON = {
 }
 
 
-def methods_paragraphs(cells: Sequence[Scored]) -> list[str]:
+def methods_paragraphs(cells: Sequence[Scored], software: Software) -> list[str]:
     """One for each run."""
     by_run = defaultdict(list)
     for own in cells:
         by_run[own.run].append(own)
     paragraphs = []
-    for own_cells in by_run.values():
+    for run, own_cells in by_run.items():
         config, ours = own_cells[0].config, [own for own in own_cells if own.task]
-        parts = (_systems(own_cells), _episodes(config, own_cells), _protocols(config, ours), _scoring(own_cells))
+        systems = _systems(own_cells, sorted({own["hpc_ner"] for own in software[run] if "hpc_ner" in own}))
+        parts = (systems, _episodes(config, own_cells), _protocols(config, ours), _scoring(own_cells))
         paragraphs.append(" ".join(sentence for part in parts for sentence in part))
     return list(dict.fromkeys(paragraphs))
 
 
-def _systems(cells: Sequence[Scored]) -> Iterator[str]:
+def _systems(cells: Sequence[Scored], versions: list[str]) -> Iterator[str]:
     models = {own.cell.model: own.task.model for own in cells if own.task}
     sources = (f"{name} ({without_folders(own.source)})".removesuffix(f" ({name})") for name, own in models.items())
     languages = defaultdict(list)
@@ -47,7 +48,8 @@ def _systems(cells: Sequence[Scored]) -> Iterator[str]:
         languages[own.cell.dataset].append(own.cell.language)
     corpora = listed((f"{name} ({listed(own, _MOST)})" for name, own in languages.items()), _MOST)
     if models:
-        yield f"We evaluated {listed(sources, _MOST)} on {corpora}, with hpc_ner {__version__}."
+        tool = f"hpc_ner {listed(versions)}".strip()
+        yield f"We evaluated {listed(sources, _MOST)} on {corpora}, with {tool}."
     variants: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for own in (own for own in cells if own.task):
         prefix = f"methods.{own.cell.method}."

@@ -62,7 +62,10 @@ def read_tags(tags: Sequence[str], words: Sequence[str], faults: Counter[str]) -
 
 
 def place_mentions(mentions: Sequence[Mention], words: Sequence[str], faults: Counter[str]) -> Answer:
-    """Each takes the first free run of whole words that spells it, spaces aside. Longer ones choose first."""
+    """Each takes the first free run of whole words that spells it, spaces aside, and in its own case if there is one.
+
+    Longer ones choose first.
+    """
     spelt = [_squeezed(word) for word in words]
     sentence, word_at = "".join(spelt), {edge: at for at, edge in enumerate(accumulate(map(len, spelt), initial=0))}
     answer = Answer(["O"] * len(words), [])
@@ -73,7 +76,9 @@ def place_mentions(mentions: Sequence[Mention], words: Sequence[str], faults: Co
             for edge, first in word_at.items()
             if text and edge + len(text) in word_at and sentence.startswith(text, edge)
         )
-        place = next((place for place in places if all(answer.tags[at] == "O" for at in place)), None)
+        free = [place for place in places if all(answer.tags[at] == "O" for at in place)]
+        exact = [place for place in free if _unspaced(*words[place.start : place.stop]) == _unspaced(mention.text)]
+        place = next(iter(exact or free), None)
         if place is None:
             answer.unaligned.append(mention.type)
             faults["entities that match no words"] += 1
@@ -82,5 +87,9 @@ def place_mentions(mentions: Sequence[Mention], words: Sequence[str], faults: Co
     return answer
 
 
+def _unspaced(*texts: str) -> str:
+    return "".join("".join(texts).split())
+
+
 def _squeezed(text: str) -> str:
-    return "".join(text.split()).casefold()
+    return _unspaced(text).casefold()

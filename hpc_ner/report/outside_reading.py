@@ -30,8 +30,7 @@ class _Source:
     tested: EpisodeSet
     protocol: str
     seed: int
-    model: str | None
-    method: str | None
+    method: str
 
 
 @dataclass
@@ -98,7 +97,8 @@ class _Reader:
             raise InputError(f"`episodes_id` is not that of {tested.label}. {_CHANGED}")
 
         protocol = line.protocol or " ".join([PROTOCOL, *tested.held_out_by])
-        source = _Source(tested, protocol, line.seed, line.model, line.method)
+        # From the line alone, so that models stay apart and holes are filled however the files are shared among calls.
+        source = _Source(tested, protocol, line.seed, " ".join(filter(None, (METHOD, line.model, line.method))))
         sheet = self._sheets[source].setdefault(index, _Sheet(place, query, [None] * len(query)))
         tokens: Sequence[Sequence[str] | None] = [line.tokens]
         if is_whole:
@@ -139,8 +139,6 @@ class _Reader:
         return support, query
 
     def finish(self, name: str) -> list[Answers]:
-        # Lines of several models or methods, as `export --predictions` writes them, stay apart.
-        varying = [key for key in ("model", "method") if len({getattr(own, key) for own in self._sheets}) > 1]
         cells = []
         for source, sheets in self._sheets.items():
             tested = source.tested
@@ -149,7 +147,7 @@ class _Reader:
                 dataset=tested.dataset,
                 language=tested.language,
                 shots=tested.shots,
-                method=" ".join([METHOD, *(str(getattr(source, key)) for key in varying)]),
+                method=source.method,
                 protocol=source.protocol,
                 seed=source.seed,
             )

@@ -12,10 +12,22 @@ from hpc_ner.report.records import read_provenance
 from hpc_ner.report.settings import without_folders
 from hpc_ner.report.table import Line, Table
 from hpc_ner.report.trainings import read_trainings
+from hpc_ner.run import Run
+
+Software = dict[Run, list[dict[str, str]]]
+"""The hardware and versions that each run's tasks recorded."""
 
 
-def provenance_tables(cells: Sequence[Scored]) -> list[Table]:
-    tables = (_software(cells), _models(cells), _test_data(cells), _training_data(cells), _trainings(cells))
+def read_software(cells: Sequence[Scored]) -> Software:
+    software: Software = {own.run: [] for own in cells}
+    for (run, _), task in {(own.run, own.task.id): own.task for own in cells if own.task}.items():
+        for evaluation in task.evaluations:
+            software[run] += read_provenance(run.records(evaluation))
+    return software
+
+
+def provenance_tables(cells: Sequence[Scored], software: Software) -> list[Table]:
+    tables = (_software(cells, software), _models(cells), _test_data(cells), _training_data(cells), _trainings(cells))
     return [table for table in tables if table.lines]
 
 
@@ -24,13 +36,10 @@ def _table(title: str, caption: str, keys: Sequence[str], rows: Sequence[Sequenc
     return Table(title=title, caption=caption, keys=keys, lines=list(map(Line, distinct)))
 
 
-def _software(cells: Sequence[Scored]) -> Table:
-    tasks = {(own.run, own.task.id): own.task for own in cells if own.task}
+def _software(cells: Sequence[Scored], software: Software) -> Table:
     found: dict[str, set[Any]] = defaultdict(set)
-    for (run, _), task in tasks.items():
-        for evaluation in task.evaluations:
-            for key, value in (pair for own in read_provenance(run.records(evaluation)) for pair in own.items()):
-                found[key].add(value)
+    for key, value in (pair for origins in software.values() for own in origins for pair in own.items()):
+        found[key].add(value)
     found["precision"] = {own.summary.get("precision") for own in cells} - {None, ""}
     found["seeds"] = {own.cell.seed for own in cells}
     found["episode seed"] = {own.config.episodes.seed for own in cells}

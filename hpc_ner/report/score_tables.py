@@ -45,6 +45,26 @@ def entry(board: Board, system: System, trials: Trials, column: str = "f1") -> E
     )
 
 
+def contest_entry(board: Board, system: System, trials: Trials) -> Entry:
+    """F1 on the episodes that the rivals share, on which order and bold rest."""
+    contest = board.contest(trials)
+    if system not in contest.systems:
+        return entry(board, system, trials)
+    return entry_of(contest.estimates[contest.systems.index(system)], is_leader=system in contest.leaders)
+
+
+def shared_note(board: Board, subject: str) -> str:
+    """Empty unless some system has episodes that a rival lacks."""
+    counts = [
+        {own[trial].episodes for own in board.scores.values() if trial in own and own[trial].is_complete}
+        for trial in board.trials
+    ]
+    shared = [min(own) for own in counts if len(own) > 1]
+    return (
+        f" {subject} only the first {span(shared)} episodes where the systems have unequal numbers." if shared else ""
+    )
+
+
 def span(numbers: Iterable[int]) -> str:
     distinct = sorted(set(numbers))
     return f"{distinct[0]:,}" if len(distinct) == 1 else f"{distinct[0]:,} to {distinct[-1]:,}"
@@ -73,10 +93,11 @@ def ranking_table(board: Board) -> Table:
     columns = by_shots | ({"Average": trials} if len(by_shots) > 1 else {})
     lines = []
     for system in [*ranking.systems, *(own for own in board.systems if own not in ranking.systems)]:
-        entries = [entry(board, system, own) for own in columns.values()]
+        entries = [contest_entry(board, system, own) for own in columns.values()]
         lines.append(Line(system, entries + _against_best(ranking, system)))
     weights = "; each test file and number of shots weighs the same" * (len(trials) > 1)
     caption = f"Macro F1 on {scope(board, trials)}{weights}. {_mean_and_interval(board)}"
+    caption += shared_note(board, "This table uses")
     tests = ["Behind best", "p (Holm)"] if ranking.pairs else []
     return Table(
         title=f"Ranking, {board.title}",
@@ -147,7 +168,9 @@ def _one_metric(board: Board, title: str, caption: str, column: str, datasets: C
 def f1_table(board: Board) -> Table:
     caption = f"Exact-match entity F1, macro over types. {_mean_and_interval(board)}"
     if len(board.systems) > 1:
-        caption += " " + _BOLD.format("for a dataset, language and number of shots")
+        caption += (
+            " " + _BOLD.format("for a dataset, language and number of shots") + shared_note(board, "The test uses")
+        )
     return _one_metric(board, "F1", caption, "f1", board.datasets)
 
 

@@ -37,14 +37,21 @@ def flat(values: Mapping[str, object], prefix: str = "") -> Settings:
 
 def system_settings(config: Config, cell: Cell, task: Task) -> Settings:
     """All that makes one model and method what they are, whatever they are tested on."""
-    found = {"the model's files": task.model.id}
+    found = {"the model's files": task.model.id, "precision": config.precision}
     found |= flat(method_identity(config, cell.method, task.model) | _NO_EFFECT, f"methods.{cell.method}.")
     return found | (flat(asdict(task.training.settings) | _NO_EFFECT, "train.") if task.training else {})
 
 
+def difficulty_settings(config: Config) -> Settings:
+    """Scores under two of these measure different things, even on different test files."""
+    found = flat(asdict(config.episodes) | dict.fromkeys(("test", "val", "seed")), "episodes.")
+    augment = asdict(config.augment) | {"thesaurus": None}
+    return found | flat(augment if config.augment.enabled else {"enabled": False}, "augment.")
+
+
 def episode_settings(config: Config, cell: Cell) -> Settings:
-    found = flat(asdict(config.episodes) | {"test": None, "val": None}, "episodes.") | {"precision": config.precision}
-    found |= flat(asdict(config.augment) if config.augment.enabled else {"enabled": False}, "augment.")
+    found = difficulty_settings(config) | flat({"episodes.seed": config.episodes.seed})
+    found |= flat(config.augment.thesaurus, "augment.thesaurus.") if config.augment.enabled else {}
     if protocol := config.protocols.get(cell.protocol):
         found |= flat(vars(protocol) | {"train": None}, f"protocols.{cell.protocol}.")
     return found

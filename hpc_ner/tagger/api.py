@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -9,6 +10,7 @@ from typing import Literal, TypeVar
 from hpc_ner.config import BUILT_IN_METHODS, Methods
 from hpc_ner.data.readers import Reading
 from hpc_ner.errors import InputError, suggest
+from hpc_ner.methods.custom_source import read_custom
 from hpc_ner.run import Run
 from hpc_ner.tagger.choosing import DEFAULT_MODEL, choose_model, choose_task
 from hpc_ner.tagger.support import Support, read_support
@@ -55,6 +57,9 @@ class Tagger:
         ):
             if value not in valid:
                 raise InputError(f"There is no {key} '{value}'. {suggest(value, valid)}")
+        if (custom := settings.custom.get(method)) and not custom.text:  # a run holds only the code that its grid used
+            custom = read_custom(f"methods.custom.{method}", custom, Path.cwd(), runs_here=True)
+            settings = replace(settings, custom={method: custom})
         weights = trained or choose_model(name or DEFAULT_MODEL)
 
         from hpc_ner.tagger.solver import Solver  # takes seconds, so bad input is told first

@@ -1,5 +1,6 @@
 """A loaded model and method, which tag sentences as the query of one episode."""
 
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -64,6 +65,9 @@ class Solver:
 
     @torch.no_grad()
     def _encode(self, sentences: Sequence[tuple[str, ...]]) -> Words:
+        sentences = [
+            tuple(unicodedata.normalize("NFC", word) for word in words) for words in sentences
+        ]  # as corpora are
         spellings = iter(self._speller.spell([word for words in sentences for word in words]))
         spelt = [Spelt(*flatten([next(spellings) for _ in words], np.int64)) for words in sentences]
         view = self._method.view

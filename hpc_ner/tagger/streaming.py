@@ -10,10 +10,11 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from hpc_ner.data.readers import Reading, read_words
+from hpc_ner.data.tags import spans_of
 from hpc_ner.errors import InputError
 from hpc_ner.tagger.api import Tagger
 from hpc_ner.tagger.inputs import Kind, Passage, find_kind, opened, read_passages
-from hpc_ner.tagger.texts import TaggedText, spans_of, words_at
+from hpc_ner.tagger.texts import TaggedText, words_at
 
 Format = Literal["conll", "jsonl"]
 

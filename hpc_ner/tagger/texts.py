@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hpc_ner.data.readers import split_text
+from hpc_ner.data.tags import spans_of
 
 MAX_SENTENCE_WORDS = 1_000
 _FULL_STOPS = set("!?\u3002\uff01\uff1f\u061f\u0964")
@@ -35,15 +36,6 @@ class TaggedText:
             for places, tags in zip(self.sentences, self.tags, strict=True)
             for first, last, kind in spans_of(tags)
         ]
-
-
-def spans_of(tags: Sequence[str]) -> list[tuple[int, int, str]]:
-    """The first word, the word after the last, and the type of each entity in strict BIO."""
-    spans: list[tuple[int, int, str]] = []
-    for at, tag in enumerate(tags):
-        if tag != "O":
-            spans.append((spans.pop()[0] if tag[0] == "I" else at, at + 1, tag[2:]))
-    return spans
 
 
 def words_at(text: str, places: Sequence[Place]) -> list[str]:

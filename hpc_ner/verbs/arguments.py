@@ -12,3 +12,8 @@ Settings = Annotated[
     ),
 ]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+
+
+def split_labels(labels: str | None) -> tuple[str, ...] | None:
+    """`--labels`, typed plainly or pasted as a list from Python or YAML."""
+    return tuple(name.strip(" '\"") for name in labels.strip("[] ").split(",")) if labels else None

@@ -9,6 +9,7 @@ import typer
 
 from hpc_ner import console
 from hpc_ner.errors import InputError, suggest
+from hpc_ner.verbs.arguments import split_labels
 
 if TYPE_CHECKING:
     from hpc_ner.data.inspection import Inspection
@@ -45,9 +46,9 @@ def inspect(
 
     if preset is not None and preset not in PRESETS:
         raise InputError(f"There is no preset '{preset}'. {suggest(preset, PRESETS)}")
-    names = labels.strip("[] ").split(",") if labels else PRESETS[preset].labels if preset else None
+    names = split_labels(labels) or (PRESETS[preset].labels if preset else None)
     reading = Reading(
-        labels=tuple(name.strip(" '\"") for name in names) if names else None,
+        labels=tuple(names) if names else None,
         word_column=word_column,
         tag_column=tag_column,
         sentence_column=sentence_column,

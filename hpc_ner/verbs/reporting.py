@@ -15,7 +15,8 @@ def merge(
     folders: Annotated[list[Path], typer.Argument(metavar="RUN [RUN ...]")],
     output: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: RUN/report.")] = None,
     publish: Annotated[
-        bool, typer.Option("--publish", help="Leave out corpus sentences, local paths and the large episodes.csv.")
+        bool,
+        typer.Option("--publish", help="Leave out corpus sentences, local paths and episodes.csv. Needs --output."),
     ] = False,
     image: Annotated[Literal["png", "svg"] | None, typer.Option(help="Figures in this format as well as PDF.")] = None,
     csv_only: Annotated[bool, typer.Option("--csv-only", help="No page, Markdown, LaTeX or figures.")] = False,

@@ -9,6 +9,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from hpc_ner.verbs.arguments import split_labels
+
 app = typer.Typer()
 
 
@@ -52,8 +54,7 @@ def tag(
     from hpc_ner.tagger.streaming import tag_input
 
     reading = Reading(word_column=word_column, sentence_column=sentence_column, encoding=encoding)
-    names = tuple(label.strip() for label in labels.split(",")) if labels else None
-    labelled = replace(reading, labels=names, tag_column=tag_column)
+    labelled = replace(reading, labels=split_labels(labels), tag_column=tag_column)
     load = partial(
         Tagger, support, model, method=method, run=run, task=task, reading=labelled, device=device, precision=precision
     )

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from hpc_ner.data.readers import names
 from hpc_ner.data.readers.base import LineError, Row
 from hpc_ner.data.readers.schemes import is_tag
 
@@ -21,14 +22,23 @@ def find_separator(sample: Sequence[tuple[int, str]], is_csv: bool) -> tuple[str
 
     def evidence(separator: str) -> tuple[int, int]:
         rows = [line.split(separator) for line in lines if separator in line]
-        tagged = sum(any(is_tag(cell.strip(' "')) and "\t" not in cell for cell in row[1:]) for row in rows)
+        tagged = sum(any(map(_holds_tags, row[1:])) for row in rows)
         return (tagged, len(rows)) if 2 * len(rows) > len(lines) or (tagged and separator in "\t ") else (0, 0)
 
-    separator = max(SEPARATORS, key=evidence)
+    # Under a header such as `id,text`, spaces are those of sentences.
+    header = re.split("[\t,;]", first := "".join(lines[:1]))
+    is_headed = (is_csv or len(header) > 1) and " " not in first and names.called(names.WORDS + names.TEXTS, header)
+    separator = max((own for own in SEPARATORS if own != " " or not is_headed), key=evidence)
     if evidence(separator) == (0, 0):
         separator = "," if is_csv else " "
     quoted = sum(any(_QUOTED.fullmatch(cell) for cell in line.split(separator)) for line in lines)
     return separator, separator in ",;" or (quoted > 1 and quoted > 0.9 * len(lines))
+
+
+def _holds_tags(cell: str) -> bool:
+    """One, or a whole sentence's."""
+    cell = cell.strip(' "')
+    return "\t" not in cell and (is_tag(cell) or all(map(is_tag, cell.split(" "))))
 
 
 def split_cells(lines: Lines, separator: str, is_quoted: bool) -> Iterator[Row]:

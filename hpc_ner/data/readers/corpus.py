@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from hpc_ner.data.readers import files, schemes
 from hpc_ner.data.readers.base import MAX_TYPES, Corpus, LineError, RawSentence, Reading, Source, option
@@ -32,6 +33,13 @@ def read_corpus(path: Path, reading: Reading = _AS_FOUND) -> Corpus:
     with _explaining(source):
         files.check_size(files.decompressed_size(path))
         return _collect(_sentences(source), source)
+
+
+def read_examples(records: Iterable[dict[str, Any]], name: str, labels: tuple[str, ...] | None) -> Corpus:
+    """Records in memory, as if from a JSON file."""
+    source = Source(Path(name), Reading(labels=labels), labelled=True, unit="example")
+    with _explaining(source):
+        return _collect(record_sentences(enumerate(records, 1), source), source)
 
 
 def read_words(path: Path, reading: Reading = _AS_FOUND) -> Iterator[tuple[str, ...]]:

@@ -10,11 +10,14 @@ from hpc_ner.data.readers import names
 from hpc_ner.data.readers.base import LineError, Row, Source, option
 from hpc_ner.data.readers.headers import after_titles, find_header, looks_like_comment
 from hpc_ner.data.readers.schemes import is_number, is_tag
+from hpc_ner.data.readers.words import split_text
 
 DOCUMENT_START = "-DOCSTART-"
 MAX_COLUMNS = 200
 _ENOUGH_ROWS = 200
 """For the variety of a column's values to mean something."""
+_MOST_PARTS_OF_A_WORD = 8
+"""In a script without spaces, these are its characters."""
 
 Column = list[str]
 
@@ -72,6 +75,9 @@ def find_layout(sample: Sequence[Row], source: Source, is_spaced: bool) -> Layou
     word = choose("word_column", lambda: _word_columns(columns, header, others, tag_columns))
     if word is None or (word == tag and source.labelled):
         raise LineError(number, f"words and tags need a column each. Check {option('word_column')} and its tag_column.")
+    if not source.labelled:
+        is_named = source.reading.word_column or word in names.called(names.WORDS, header)
+        _check_no_texts([columns[word]] if is_named else columns, number)
     others = [at for at in others if at != word and at not in tag_columns]
     index = next((at for at in others if _is_index(columns[at])), None)
     blanks = sum(not cells and number < line < body[-1][0] for line, cells in sample)
@@ -166,6 +172,20 @@ def _sentence_columns(columns: list[Column], header: list[str], others: list[int
     ]
     found = [at for at in found if columns[at][0]]
     return [at for at in found if at not in documents] or found
+
+
+def _is_text(value: str) -> bool:
+    return value.count(" ") > 1 or (not value.isascii() and len(split_text(value[:100])) > _MOST_PARTS_OF_A_WORD)
+
+
+def _check_no_texts(columns: list[Column], number: int) -> None:
+    """With no tags to tell, a table of whole texts would pass for one of words."""
+    if any(_share(_is_text, column) >= 0.5 for column in columns):
+        raise LineError(
+            number,
+            "its rows hold whole texts, not a word each. Save them as JSON Lines with a field `text`, or as plain "
+            "text with one a line.",
+        )
 
 
 def _check_order(ids: Column, number: int) -> None:

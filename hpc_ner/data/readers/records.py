@@ -15,8 +15,9 @@ def record_sentences(records: Iterable[tuple[int, Any]], source: Source) -> Iter
     spans = SpanReader(source)
     for number, outer in records:
         for record in _unwrapped(number, outer):
-            is_task = isinstance(record.get("data"), dict)  # Label Studio keeps the text a level down
-            word_field, tag_field = (None, None) if is_task else find_fields(tuple(record), source.reading, number)
+            # Label Studio keeps the text a level down.
+            has_no_lists = isinstance(record.get("data"), dict) or spans.omits_chosen(record)
+            word_field, tag_field = (None, None) if has_no_lists else find_fields(tuple(record), source.reading, number)
             listed = record.get(word_field or "")
             has_tokens = isinstance(listed, list) and not (listed and isinstance(listed[0], dict))
             if word_field and has_tokens and not (source.labelled and spans.are_in(record, tag_field)):
@@ -27,7 +28,7 @@ def record_sentences(records: Iterable[tuple[int, Any]], source: Source) -> Iter
                 _check_words(number, words)
                 if words:
                     yield (number,), words, tags
-    spans.check_ends()
+    spans.check_file()
 
 
 def _unwrapped(number: int, value: Any) -> list[dict[str, Any]]:

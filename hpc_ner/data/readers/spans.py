@@ -22,6 +22,7 @@ class SpanReader:
         self._source = source
         self._spans = 0
         self._one_letter_short: list[int] = []
+        self._has_met_chosen = self._has_missed_chosen = False
 
     def are_in(self, record: dict[str, Any], tag_field: str | None) -> bool:
         """Whether a record that has tokens marks its entities with spans all the same."""
@@ -31,6 +32,12 @@ class SpanReader:
         has_text = "text" in record and isinstance(record["text"], str)
         return has_text and isinstance(tags, list) and bool(tags) and isinstance(tags[0], list | dict)
 
+    def omits_chosen(self, record: dict[str, Any]) -> bool:
+        choice = self._source.reading.tag_column
+        if not choice or choice.isdecimal() or not _omits_empty(record):
+            return False
+        return names.plain(choice) not in map(names.plain, record)
+
     def read(self, number: int, record: dict[str, Any], has_tokens: bool) -> tuple[list[str], list[str]]:
         """Words and tags; none for a record that its annotator left out."""
         text = self._text(number, record)
@@ -38,6 +45,9 @@ class SpanReader:
         if spans is None:
             self._source.repairs["records passed over as rejected or not annotated"] += 1
             return [], []
+        if not spans and not _omits_empty(record) and not isinstance(record.get("data"), dict):
+            # doccano writes the same for a text that nobody has opened.
+            self._source.repairs["records with no span kept as having no entity"] += 1
         words = split_text(text, (edge for span in spans for edge in span[:2]))
         starts, tags = [start for start, _ in words], ["O"] * len(words)
         for before, (start, end, kind) in zip([None, *spans], spans, strict=False):
@@ -54,7 +64,10 @@ class SpanReader:
             self._note_cuts(number, text, start, end)
         return [text[start:end] for start, end in words], tags
 
-    def check_ends(self) -> None:
+    def check_file(self) -> None:
+        if self._has_missed_chosen and not self._has_met_chosen:
+            choice = shown(self._source.reading.tag_column)
+            raise LineError(0, f"no record has the field {choice}. Check {option('tag_column')}.")
         short = self._one_letter_short
         if len(short) >= _FEWEST_TO_JUDGE and 2 * len(short) > self._spans:
             raise LineError(short[0], f"most spans stop one letter before the end of a word. {_OFFSETS}")
@@ -88,17 +101,24 @@ class SpanReader:
     def _find(self, number: int, record: dict[str, Any], text: str, has_tokens: bool) -> list[_Span] | None:
         if record.get("answer") in ("reject", "ignore"):  # Prodigy
             return None
+        if self.omits_chosen(record):
+            self._has_missed_chosen = True
+            return []
         fields = list(record)
         if choice := self._source.reading.tag_column:
+            self._has_met_chosen = True
             found = [names.chosen("tag_column", choice, fields, len(fields), number)]
         else:
             found = names.called((frozenset.union(*names.SPANS),), fields)
             found = [at for at in found if isinstance(record[fields[at]], list)]
             # Beside the spans, `label` may hold the classes of the whole text.
             found = [at for at in found if not any(isinstance(item, str) for item in record[fields[at]])]
-            found = [at for at in found if record[fields[at]]] or found[:1]
+            filled = [at for at in found if record[fields[at]]]
+            if not filled and _omits_empty(record):  # the project has its own name for the field
+                filled = [at for at, field in enumerate(fields) if _holds_spans(record[field])]
+            found = filled or found[:1]
         if (at := names.only("tag_column", found, fields, number)) is None:
-            if "answer" in record or "annotation_id" in record:  # these tools write no empty list
+            if _omits_empty(record):
                 return []
             raise LineError(
                 number,
@@ -113,6 +133,17 @@ class SpanReader:
         if len(read) > 1:
             raise LineError(number, f"its {len(versions)} annotations disagree. Export one annotation for each task.")
         return sorted(read.pop()) if read else None
+
+
+def _omits_empty(record: dict[str, Any]) -> bool:
+    """Prodigy and Label Studio's JSON-MIN mark a record as annotated, and write no empty list of spans."""
+    return "answer" in record or "annotation_id" in record
+
+
+def _holds_spans(value: Any) -> bool:
+    """Prodigy's tokens have a start too, but no label."""
+    items = value if isinstance(value, list) else []
+    return any(isinstance(item, dict) and "start" in item and ("label" in item or "labels" in item) for item in items)
 
 
 def _is_inside_word(text: str, edge: int) -> bool:

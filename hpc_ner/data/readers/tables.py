@@ -25,7 +25,7 @@ def table_sentences(lines: Iterator[tuple[int, str]], source: Source) -> Iterato
     if header := conllu.find_header(opening, sample):
         layout, rows = conllu.as_table(header, sample, rows, source)
         return _sentences(rows, layout, source.labelled, "\t")
-    if separator != " " and (columns := sentence_rows.find_columns(sample, source.reading)):
+    if separator != " " and (columns := sentence_rows.find_columns(sample, source)):
         return record_sentences(sentence_rows.row_records(chain(sample, rows), *columns, source), source)
     if (found := find_layout(sample, source, separator == " ")) is None:
         if number := next((number for number, cells in rows if cells), 0):
@@ -119,6 +119,10 @@ def _check_width(number: int, cells: list[str], layout: Layout, last_needed: int
     if len(cells) > last_needed:
         has_tag = layout.tag is not None and layout.tag < len(cells) and is_tag(cells[layout.tag])
         is_shifted = len(cells) > layout.width and is_tag(cells[-1]) and layout.tag == layout.width - 1
+        is_entity = has_tag and layout.tag == last_needed and cells[last_needed].upper() != "O"
+        if separator == " " and is_entity and len(cells) > layout.width and not is_shifted:
+            found = f"the type in {shown(' '.join(cells))} may have a space in it"
+            raise LineError(number, f"{found}. Put tabs between the columns, or remove what follows the tag.")
         is_within = separator != " " and len(cells) <= max(layout.width, len(layout.header))
         if is_within or (has_tag and not is_shifted) or (separator == "\t" and (has_tag or layout.tag is None)):
             return
