@@ -30,7 +30,8 @@ class _Layer:
 
 def load_config(arguments: Sequence[str], *, may_lack_grid: bool = False) -> Config:
     """Merge config files or built-in names, in order, and then the `key=value` arguments."""
-    overrides = [argument for argument in arguments if "=" in argument and not Path(argument).is_file()]
+    # Path.is_file raises for a long list, which is no file name.
+    overrides = [own for own in arguments if "=" in own and not os.path.isfile(own)]  # noqa: PTH113
     paths = [_find(argument) for argument in arguments if argument not in overrides] or [_find("demo")]
     layers = [_Layer(_read(path), path.parent) for path in paths]
     layers += [_Layer(_parse(override), Path.cwd()) for override in overrides]

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
-_LOG_WIDTH = 1000
+_GAP = "   "
 
 
 def say(message: str) -> None:
@@ -33,12 +34,20 @@ def working(message: str) -> Iterator[None]:
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for column in columns:
-        table.add_column(Text(column), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(str(value)) for value in row))
-    (out if out.is_terminal else Console(width=_LOG_WIDTH)).print(table)
+    lines = [list(map(str, row)) for row in (columns, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    whole = sum(widths) + len(_GAP) * (len(widths) - 1)
+    if out.is_terminal and whole > out.width:
+        # Only to fold what does not fit: Rich takes a millisecond a row.
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for column in columns:
+            table.add_column(Text(column), overflow="fold")
+        for line in lines[1:]:
+            table.add_row(*map(Text, line))
+        out.print(table)
+        return
+    head, *body = (_GAP.join(map(set_cell_size, line, widths)).rstrip() for line in lines)
+    say("\n".join([head, "─" * whole, *body]))
 
 
 def count(number: int, noun: str) -> str:

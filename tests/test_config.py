@@ -126,3 +126,7 @@ def test_setup_lines_reach_the_shell_as_typed(study):
     _, plan = study.prepare(str(study.folder / "site.yaml"))
     assert plan.config.cluster.setup == ["module load a,b\nX=${HOME:-x} Y=$HOME\n"]
     assert load_config([str(study.output / "resolved.yaml")]) == plan.config
+
+
+def test_an_override_may_be_longer_than_a_file_name(study):
+    assert len(study.load(f"grid.seeds={list(range(200))}").grid.seeds) == 200

@@ -188,7 +188,7 @@ def test_the_dry_run_shows_the_very_script_and_only_setup_is_shell(study):
     done = cli(*arguments, "--wait", cwd=study.folder, status=1)
     assert re.search("before the task began: .*no-such-module.*Entry 2 of cluster.setup failed", done.stderr)
     run = Run.open(study.folder / odd)
-    (script,) = run.logs.glob("tasks-1/*.sh")
+    (script,) = run.logs.glob("tasks-1/*_submission.sh")
     assert script.read_text() in planned
     assert f"Comment={odd}" in shown(next(iter(arrays_of(run))))
     assert not list(study.folder.rglob("run[123]"))

@@ -13,7 +13,7 @@ from hpc_ner.data.drawing import EpisodeDrawer
 from hpc_ner.data.staging import stage_model
 from hpc_ner.data.tokenizing import find_tokenized, tokenize, tokenizing_process
 from hpc_ner.errors import InputError
-from hpc_ner.methods.catalog import method_identity
+from hpc_ner.method_identity import method_identity
 from hpc_ner.run import Cell, Evaluation, Model, Plan, Run, Task, Training
 from hpc_ner.storage import digest, write_json
 

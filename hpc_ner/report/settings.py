@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import PurePath
 
 from hpc_ner.config import Config
-from hpc_ner.methods.catalog import method_identity
+from hpc_ner.method_identity import method_identity
 from hpc_ner.run import Cell, Task
 from hpc_ner.storage import digest
 

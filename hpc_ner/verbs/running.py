@@ -23,14 +23,16 @@ def grid(
 
     Example: hpc-ner grid study.yaml cluster.backend=slurm cluster.partition=a100
     """
-    from hpc_ner.cluster.grid import run_grid
-    from hpc_ner.cluster.preview import preview
     from hpc_ner.config_loading import load_config
 
     config = load_config(settings or [])
     if dry_run:
+        from hpc_ner.cluster.preview import preview
+
         preview(config)
     else:
+        from hpc_ner.cluster.grid import run_grid
+
         run_grid(config, wait=wait)
 
 

@@ -1,4 +1,4 @@
-"""What planning must know of the methods, without torch."""
+"""All that a method's results depend on. Planning and reports need it, and neither has torch."""
 
 from hpc_ner.config import ON_RIDGE, RIVALS, Config
 from hpc_ner.run import Model
