@@ -45,6 +45,8 @@ def do_work(run: Run, config: Config, task: Task, rank: int, meeting_file: str |
     )
     if task.training and not run.weights(task).exists():
         train(run, task, config.methods, hardware, ranks, reporter)
+        if hardware.device.type == "cuda":
+            log.info("Training took at most %.1f GB of the GPU", torch.cuda.max_memory_allocated() / 1e9)
         gc.collect()  # the engine's cycles hold the optimizer's memory
     else:
         reporter.update(resumed_from=run.read_progress(task).train_episode)
