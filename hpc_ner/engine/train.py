@@ -76,7 +76,8 @@ class _Trainer:
         state, best_weights = load_checkpoint(folder, engine, ranks)
         reporter.update(train_episode=state.episode, resumed_from=state.episode)
         log.info("Training from episode %d of %d", state.episode, settings.max_episodes)
-        saved_at = clock = time.monotonic()
+        saved_at = time.monotonic()
+        began_at = saved_at - state.seconds  # as if there had been no pause
         with suppress(signals.Interrupted):
             while True:
                 if self._is_validation_due(state):
@@ -89,7 +90,7 @@ class _Trainer:
                     save_checkpoint(folder, engine, state, best_weights, ranks)
                     saved_at = time.monotonic()
                 self._step(engine, state)
-                state.seconds, clock = state.seconds - clock + (now := time.monotonic()), now
+                state.seconds = time.monotonic() - began_at
                 reporter.tick(train_episode=state.episode)
             reporter.update(train_episode=state.episode)
             for name, weight in best_weights.items():
