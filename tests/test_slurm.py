@@ -21,7 +21,7 @@ from tests.sandbox import drain, nothing_starts, slurm_says
 pytestmark = pytest.mark.usefixtures("slurm")
 
 SANDBOX = {"SANDBOX_CONF": "AccountingStorageEnforce=limits,qos"}
-LONG_TRAINING = ["grid.protocols=[seen]", "train.max_episodes=200", "train.validate_every=200"]
+LONG_TRAINING = ["grid.protocols=[seen]", "train.max_episodes=500", "train.validate_every=500"]
 
 
 def shown(job):
@@ -43,17 +43,19 @@ def test_an_array_and_its_reducer_write_the_report_after_grid_has_returned(study
     arguments = ["grid", study.config, "sites/sandbox", "grid.protocols=[none,seen]"]
     for entry in (["account", "ours"], ["user", getpass.getuser(), "account=ours"]):
         subprocess.run(["sacctmgr", "--immediate", "add", *entry], check=True)
-    cli(
-        *arguments, env=os.environ | {"SBATCH_PARTITION": "urgent", "SBATCH_ACCOUNT": "ours", "HF_TOKEN": "hf_hush1234"}
-    )
-    run = Run.open(study.output)
-    jobs = read_jobs(run)
-    assert {job.id.partition("_")[2] for job in jobs.tasks.values()} == {"0", "1"}
-    assert all("Partition=a100" in shown(job.id) for job in jobs.tasks.values())
-    assert "Account=ours" in shown(jobs.reducer.id)
-    assert "Dependency=afterany:" in shown(jobs.reducer.id)
-    cli(*arguments)
-    assert read_jobs(run) == jobs
+    with nothing_starts():
+        cli(
+            *arguments,
+            env=os.environ | {"SBATCH_PARTITION": "urgent", "SBATCH_ACCOUNT": "ours", "HF_TOKEN": "hf_hush1234"},
+        )
+        run = Run.open(study.output)
+        jobs = read_jobs(run)
+        assert {job.id.partition("_")[2] for job in jobs.tasks.values()} == {"0", "1"}
+        assert all("Partition=a100" in shown(job.id) for job in jobs.tasks.values())
+        assert "Account=ours" in shown(jobs.reducer.id)
+        assert "Dependency=afterany:" in shown(jobs.reducer.id)
+        cli(*arguments)
+        assert read_jobs(run) == jobs
 
     drain(run)
     local, _ = study.complete("grid.protocols=[none,seen]", f"output={study.folder / 'local'}")
