@@ -52,7 +52,7 @@ CASES = {
     "test-distilbert-33": Case("encoder test", "distilbert", "multiconer2", "fr", 100, 2),
     "test-canine": Case("encoder test", "canine", "wikineural", "de", 5, 2),
     "train-xlm-r": Case("encoder training", "xlm-r", "wikineural", "en", 6),
-    "train-distilbert-33": Case("encoder training", "distilbert", "multiconer2", "de", 4),
+    "train-distilbert-33": Case("encoder training", "distilbert", "multiconer2", "de", 2),
     "train-canine": Case("encoder training", "canine", "wikineural", "de", 2),
     "test-t5": Case("seq2seq test", "mt5", "wikineural", "en", 1),
     "test-t5-constrained": Case("seq2seq test", "mt5", "wikineural", "en", 1, decoding="constrained"),

@@ -88,7 +88,7 @@ def test_the_templates_run_a_grid_and_save_and_resume_at_the_time_limits_warning
     wait_for(lambda: "JobState=COMPLETED" in shown(merge), pause=0.3)
     (status,) = study.status()
     assert (status["state"], status["restarts"], status["job"]) == ("done", 1, f"{array}_0")
-    assert f"Saved at episode {status['resumed_from']}\n" in cli("logs", run.root, 0).stdout
+    assert f"Saved at episode {status['resumed_from']}," in cli("logs", run.root, 0).stdout
     assert {row["episodes"] for row in read_csv(run.report / "summary.csv")} == {"4"}
 
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import shutil
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -63,6 +64,7 @@ def snapshot(module: nn.Module) -> dict[str, Tensor]:
 def save_checkpoint(
     folder: Path, engine: Any, state: TrainState, best_weights: dict[str, Tensor], ranks: Ranks
 ) -> None:
+    started = time.monotonic()
     target, finished = folder / f"episode-{state.episode}", checkpoints_in(folder)
     if ranks.gather(not state.episode or state.episode in finished)[0]:
         return
@@ -82,6 +84,7 @@ def save_checkpoint(
         shutil.rmtree(target, ignore_errors=True)
         raise OSError(f"Cannot write {target}. Is the disk full, or over quota? ({first_line(error)})") from error
     ranks.gather(None)  # a rank that ends would take the first one with it
+    log.info("Saved at episode %d, in %.1f s", state.episode, time.monotonic() - started)
 
 
 def load_checkpoint(folder: Path, engine: Any, ranks: Ranks) -> tuple[TrainState, dict[str, Tensor]]:

@@ -99,7 +99,6 @@ class _Trainer:
         reporter.update(state="interrupted")  # now, since a preemption may not wait for the save
         save_checkpoint(folder, engine, state, best_weights, ranks)
         reporter.update(train_episode=state.episode)
-        log.info("Saved at episode %d", state.episode)
         raise signals.Interrupted
 
     def _together(self, share: Callable[[], T]) -> list[T]:
