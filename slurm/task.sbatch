@@ -19,7 +19,7 @@ set +eu
 # The run's own copy of the package, so that an upgrade does not change jobs that wait.
 code=$(realpath -- "$1/code/latest") || exit 2
 export PYTHONPATH=$code${PYTHONPATH:+:$PYTHONPATH}
-srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" python -P -m hpc_ner task --log -- "$1" "$SLURM_ARRAY_TASK_ID"
+srun --ntasks=1 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" python -P -m hpc_ner task --log -- "$1" "$SLURM_ARRAY_TASK_ID"
 
 # Requeue after the time limit's warning (75, 140), a kill (137) or a preemption's grace time (143).
 # A job that was cancelled is no longer RUNNING, and stays cancelled.

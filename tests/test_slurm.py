@@ -40,7 +40,7 @@ def arrays_of(run):
 
 
 def test_an_array_and_its_reducer_write_the_report_after_grid_has_returned(study):
-    arguments = ["grid", study.config, "sites/sandbox", "grid.protocols=[none,seen]"]
+    arguments = ["grid", study.config, "sites/sandbox", "grid.protocols=[none,seen]", "cluster.sbatch.exclusive=true"]
     for entry in (["account", "ours"], ["user", getpass.getuser(), "account=ours"]):
         subprocess.run(["sacctmgr", "--immediate", "add", *entry], check=True)
     with nothing_starts():
@@ -61,6 +61,7 @@ def test_an_array_and_its_reducer_write_the_report_after_grid_has_returned(study
     local, _ = study.complete("grid.protocols=[none,seen]", f"output={study.folder / 'local'}")
     assert outcome(run.root) == outcome(local.root)
     assert not [path for path in run.root.rglob("*") if path.is_file() and b"hf_hush1234" in path.read_bytes()]
+    assert cli("logs", run.root, 0).stdout.count("is done") == 1
     assert "Wrote the report" in cli("logs", run.root, "merge").stdout
 
 

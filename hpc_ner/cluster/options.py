@@ -21,6 +21,7 @@ _OWN_KEYS = {
     "mem": "mem_gb",
     "cpus-per-task": "cpus_per_task",
 }
+_SRUN_ARGS = ["--export=ALL", "--ntasks=1"]  # where a job is given a whole node, srun would start one for each core
 _SECRET_NAME = re.compile("TOKEN$|SECRET|PASSWORD|API_?KEY")
 _SHORTEST_SECRET = 8
 
@@ -39,7 +40,7 @@ def task_options(cluster: Cluster) -> dict[str, Any]:
         "time": cluster.timeout_min,
         # Time to save a large model. The warning can come a minute early, which must not be at once for a short job.
         "signal_delay_s": min(300, 5 * cluster.timeout_min),
-        "srun_args": ["--export=ALL", f"--cpus-per-task={cluster.cpus_per_task}"],
+        "srun_args": [*_SRUN_ARGS, f"--cpus-per-task={cluster.cpus_per_task}"],
         "additional_parameters": _further(cluster.sbatch),
     }
 
@@ -52,7 +53,7 @@ def reducer_options(cluster: Cluster) -> dict[str, Any]:
         "cpus_per_task": 1,
         "mem": "4G",
         "time": 30,
-        "srun_args": ["--export=ALL"],
+        "srun_args": _SRUN_ARGS,
         "additional_parameters": _further(cluster.merge_sbatch),
     }
 
