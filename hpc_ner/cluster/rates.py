@@ -16,7 +16,7 @@ class Rates:
 _BUILT_IN = {
     "cpu": Rates(
         "rates measured on 2 AMD EPYC cores in fp32",
-        {"encoder test": 130e9, "encoder training": 110e9, "seq2seq test": 70e9, "seq2seq training": 90e9},
+        {"encoder test": 93e9, "encoder training": 105e9, "seq2seq test": 57e9, "seq2seq training": 83e9},
     ),
     "cuda": Rates(
         "3 to 10% of an A100's bf16 peak, which is assumed and was never measured",
