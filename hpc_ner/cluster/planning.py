@@ -76,7 +76,7 @@ def _plan_task(config: Config, name: str, cell: Cell, model: Model, curriculum: 
                 f"{cell.model} writes its answers, so train.objective={objective} cannot teach it under "
                 f"{cell.protocol}. Use maml, or supervised under a protocol of kind seen."
             )
-        # A task that meets its time limit before its first checkpoint would start over for ever.
+        # A task whose last save outlasts the time limit's warning must still get somewhere.
         longest_s = 15 * config.cluster.timeout_min if config.cluster.backend == "slurm" else math.inf
         training = Training(
             settings=replace(protocol.train, checkpoint_every_s=min(protocol.train.checkpoint_every_s, longest_s)),
