@@ -56,6 +56,8 @@ def load_config(arguments: Sequence[str], *, may_lack_grid: bool = False) -> Con
         for layer in layers:
             conform(layer.values, Config)
         raise
+    if config.cluster.backend == "slurm":  # left to sbatch, it would beat merge_partition too
+        config.cluster.partition = config.cluster.partition or os.environ.get("SBATCH_PARTITION")
     _anchor_paths(config, layers, default_output=f"results/{paths[0].stem}")
     (check_cluster if may_lack_grid and not config.datasets else check_config)(config)
     _read_custom_methods(config, layers)

@@ -218,6 +218,15 @@ def test_two_ranks_take_the_steps_that_one_takes(study, stage):
     assert len(read_csv(study.output / "report" / "episodes.csv")) == 4 * 45
 
 
+def test_the_shells_partition_serves_where_the_config_is_silent(study):
+    settings = ["sites/sandbox", "cluster.partition=null", "cluster.merge_partition=a100", "cluster.sbatch.hold=true"]
+    cli("grid", study.config, *settings, env=os.environ | {"SBATCH_PARTITION": "urgent"})
+    jobs = read_jobs(Run.open(study.output))
+    described = [shown(job.id) for job in (*jobs.tasks.values(), jobs.reducer)]
+    cli("cancel", study.output)
+    assert [re.search(r"Partition=(\w+)", own)[1] for own in described] == ["urgent", "a100"]
+
+
 def test_a_wrong_partition_is_bad_input(study):
     done = cli("grid", study.config, "sites/sandbox", "cluster.partition=a1000", status=2)
     assert "partition" in done.stderr

@@ -39,7 +39,7 @@ def read_limits(cluster: Cluster, own_jobs: int = 0) -> Limits:
 
 def find_partition(name: str | None) -> dict[str, str]:
     """Its settings; without a name, the default one's. Empty if there is none."""
-    wanted = (name or os.environ.get("SBATCH_PARTITION") or "").partition(",")[0]
+    wanted = (name or "").partition(",")[0]
     for line in ask_slurm("scontrol", "--oneliner", "--all", "show", "partition").splitlines():
         settings = dict(re.findall(r"(\w+)=(\S*)", line))
         if settings.get("PartitionName") == wanted if wanted else settings.get("Default") == "YES":

@@ -30,7 +30,7 @@ def task_options(cluster: Cluster) -> dict[str, Any]:
     """In submitit's words."""
     gpus = cluster.gpus_per_task
     return {
-        "partition": cluster.partition or os.environ.get("SBATCH_PARTITION"),
+        "partition": cluster.partition,
         "account": cluster.account,
         "qos": cluster.qos,
         "constraint": cluster.constraint,
@@ -47,7 +47,7 @@ def task_options(cluster: Cluster) -> dict[str, Any]:
 
 def reducer_options(cluster: Cluster) -> dict[str, Any]:
     return {
-        "partition": cluster.merge_partition or cluster.partition or os.environ.get("SBATCH_PARTITION"),
+        "partition": cluster.merge_partition or cluster.partition,
         "account": cluster.account,
         "qos": None if cluster.merge_partition else cluster.qos,  # a GPU partition's seldom serves on another
         "cpus_per_task": 1,
