@@ -64,8 +64,9 @@ def test_windows_hold_each_piece_with_context(lengths, window):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_a_sentence_has_the_same_bits_in_any_company(tiny_models, dtype):
-    encoder, tokenize = load_tiny(tiny_models("bert"), dtype)
+@pytest.mark.parametrize("kind", ["bert", "canine"])
+def test_a_sentence_has_the_same_bits_in_any_company(tiny_models, kind, dtype):
+    encoder, tokenize = load_tiny(tiny_models(kind), dtype)
     sentences = [tokenize(sentence.words) for sentence in make_sentences(150, 0)]
     together = encoder(sentences, VIEWS)
     apart = [encoder(sentences[start : start + 7], VIEWS) for start in range(0, 150, 7)]
@@ -84,12 +85,12 @@ def test_a_sentence_is_encoded_once_for_all_shots_methods_and_blocks(study, monk
     assert len(seen) == len(set(seen)) > 100
 
 
-@pytest.mark.parametrize("kind", ["bert", "distilbert"])
+@pytest.mark.parametrize("kind", ["bert", "distilbert", "canine"])
 def test_layers_that_nobody_reads_are_not_run(tiny_models, kind):
     encoder, tokenize = load_tiny(tiny_models(kind))
     sentences, early = [tokenize(sentence.words) for sentence in make_sentences(5, 0)], View((0, 0.5), "mean")
     expected, ran = encoder(sentences, [early, *VIEWS])[early], []
-    last = next(module for name, module in encoder.named_modules() if name.endswith("layer.1"))
+    last = next(module for name, module in encoder.named_modules() if name.endswith(("layer.1.output", "layer.1.ffn")))
     last.register_forward_hook(lambda *_: ran.append(True))
     assert torch.equal(encoder(sentences, [early])[early], expected)
     assert not ran

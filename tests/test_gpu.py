@@ -29,8 +29,8 @@ def assert_alike(*sides):
 @pytest.mark.parametrize("kind", ["bert", "mt5"])
 def test_a_gpus_layouts_give_the_same_on_the_cpu(study, monkeypatch, kind):
     without_dropout(study.folder, kind)
-    expected, layout = complete(study, "cpu"), batching.packed_layout
-    monkeypatch.setattr(batching, "packed_layout", lambda *arguments, one_call: layout(*arguments, one_call=True))
+    expected = complete(study, "cpu")
+    monkeypatch.setitem(batching.ATTENDS_AT_ONCE, "cpu", True)
     monkeypatch.setitem(seq2seq._RECTANGLE_INPUTS, "cpu", seq2seq._RECTANGLE_INPUTS["cuda"])
     assert_alike(expected, complete(study, "as-on-gpu"))
 

@@ -7,22 +7,26 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hpc_ner.data.ragged import Ints, ranges, starts_of
+from hpc_ner.data.ragged import Ints, lengths_of, ranges, starts_of
 from hpc_ner.models.dropout import dropout
 
 
 class Layout:
-    def __init__(self, groups: Sequence[Ints], device: torch.device, spare: int = 0) -> None:
-        """Each group of the inputs' lengths is one rectangle. `spare` pieces of filler follow the inputs."""
+    def __init__(self, groups: Sequence[Ints], device: torch.device, spare: int = 0, keys: Ints | None = None) -> None:
+        """Each group of the inputs' lengths is one rectangle. `spare` pieces of filler follow the inputs.
+
+        With `keys`, only so many of each input's first pieces can be attended to.
+        """
         lengths = np.concatenate(groups)
+        visible = groups if keys is None else np.split(keys, starts_of(lengths_of(groups))[1:])
         self.shapes = [(len(group), int(group.max())) for group in groups]
         widths = np.concatenate([np.full(count, width) for count, width in self.shapes])
         within = np.minimum(ranges(np.zeros_like(widths), widths), np.repeat(lengths - 1, widths))
         self.masks = [
-            torch.as_tensor(np.arange(group.max()) < group[:, None], device=device)[:, None, None]
-            if group.min() < group.max()
+            torch.as_tensor(np.arange(width) < own[:, None], device=device)[:, None, None]
+            if own.min() < width
             else None
-            for group in groups
+            for own, (_, width) in zip(visible, self.shapes, strict=True)
         ]
         self._is_padded = len(within) > lengths.sum()
         self._gather = torch.as_tensor(np.repeat(starts_of(lengths), widths) + within, device=device)

@@ -20,6 +20,8 @@ PACKABLE = {"bert", "distilbert", "electra", "camembert", "roberta", "xlm-robert
 """Architectures in which only attention mixes positions, and position numbers can be given."""
 _POSITIONS_FOLLOW_PADDING = {"camembert", "roberta", "xlm-roberta"}
 _PADDING_STEP = 4
+ATTENDS_AT_ONCE = {"cpu": False, "cuda": True}
+"""A GPU prefers one masked call to many small ones."""
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,8 @@ class Batch:
     """Which inputs it holds, and where each begins in its flattened output."""
 
 
-def packed_batches(
-    inputs: Sequence[Ints], config: Any, pieces: int, device: torch.device, *, fixed_size: bool
-) -> Iterator[Batch]:
-    """Inputs end to end in rows of at most `pieces`.
-
-    With `fixed_size` every matrix product has one shape, so a CPU gives a sentence the same bits in any company.
-    """
-    lengths = lengths_of(inputs)
+def fill_rows(lengths: Ints, pieces: int) -> list[list[int]]:
+    """The inputs of each row of at most `pieces`, longest first."""
     rows: list[list[int]] = [[]]
     used = 0
     for member in np.argsort(-lengths, kind="stable").tolist():
@@ -47,8 +43,19 @@ def packed_batches(
             used = 0
         rows[-1].append(member)
         used += lengths[member]
+    return rows
+
+
+def packed_batches(
+    inputs: Sequence[Ints], config: Any, pieces: int, device: torch.device, *, fixed_size: bool
+) -> Iterator[Batch]:
+    """Inputs end to end in rows of at most `pieces`.
+
+    With `fixed_size` every matrix product has one shape, so a CPU gives a sentence the same bits in any company.
+    """
+    lengths = lengths_of(inputs)
     first_position = config.pad_token_id + 1 if config.model_type in _POSITIONS_FOLLOW_PADDING else 0
-    for members in rows:
+    for members in fill_rows(lengths, pieces):
         sizes = lengths[members]
         spare = pieces - int(sizes.sum()) if fixed_size else 0
         ids = np.pad(np.concatenate([inputs[member] for member in members]), (0, spare), mode="edge")
@@ -56,14 +63,14 @@ def packed_batches(
         arguments = {
             "input_ids": torch.as_tensor(ids, device=device)[None],
             "position_ids": torch.as_tensor(positions, device=device)[None],
-            # A GPU prefers one masked call to many small ones.
-            "layout": packed_layout(sizes, spare, device, one_call=device.type != "cpu"),
+            "layout": packed_layout(sizes, spare, device),
         }
         yield Batch(arguments, members, starts_of(sizes))
 
 
-def packed_layout(lengths: Ints, spare: int, device: torch.device, *, one_call: bool) -> Layout:
-    return Layout([lengths] if one_call else [np.array(list(same)) for _, same in groupby(lengths)], device, spare)
+def packed_layout(lengths: Ints, spare: int, device: torch.device, *, keys: Ints | None = None) -> Layout:
+    groups = [lengths] if ATTENDS_AT_ONCE[device.type] else [np.array(list(same)) for _, same in groupby(lengths)]
+    return Layout(groups, device, spare, keys)
 
 
 def _packed_attention(
@@ -78,17 +85,10 @@ def _packed_attention(
 AttentionInterface.register(PACKED_ATTENTION, _packed_attention)
 
 
-def padded_widths(inputs: Sequence[Ints], config: Any) -> Ints:
-    """An input's padding follows from its own length, never from its neighbours'."""
-    widths = -(-lengths_of(inputs) // _PADDING_STEP) * _PADDING_STEP
-    return np.minimum(widths, position_limit(config))
-
-
-def padded_batches(
-    inputs: Sequence[Ints], widths: Ints, config: Any, pieces: int, device: torch.device
-) -> Iterator[Batch]:
-    """Rectangles of about `pieces`, for any architecture."""
+def padded_batches(inputs: Sequence[Ints], config: Any, pieces: int, device: torch.device) -> Iterator[Batch]:
+    """Rectangles of about `pieces`, for any architecture. An input's padding follows from its own length alone."""
     lengths = lengths_of(inputs)
+    widths = np.minimum(-(-lengths // _PADDING_STEP) * _PADDING_STEP, position_limit(config))
     for width in np.unique(widths).tolist():
         same = np.flatnonzero(widths == width)
         for members in np.array_split(same, min(len(same), -(-len(same) * width // pieces))):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -13,14 +13,13 @@ from transformers import AutoConfig, AutoModel
 from hpc_ner.data.ragged import Ints, lengths_of, ranges
 from hpc_ner.data.store import Spelt
 from hpc_ner.errors import WorkError
-from hpc_ner.models.batching import PACKABLE, PACKED_ATTENTION, Batch, packed_batches, padded_batches, padded_widths
+from hpc_ner.models.batching import PACKABLE, PACKED_ATTENTION, Batch, packed_batches, padded_batches
 from hpc_ner.models.dropout import replace_dropout
 from hpc_ner.models.memory import fit
 from hpc_ner.models.views import View, pool_words
 from hpc_ner.models.windows import cut_windows
 from hpc_ner.run import Model
 
-_BATCH_PIECES = {"cpu": 1024, "cuda": 16_384}
 _UNFILLED_CPU_BATCHES = 4
 """With no filler to pay for, a larger batch spares the adding up of gradients."""
 
@@ -28,6 +27,7 @@ _UNFILLED_CPU_BATCHES = 4
 class Encoder(nn.Module):
     LOADER = AutoModel
     KEEPS_FP32 = False
+    BATCH_PIECES: ClassVar = {"cpu": 1024, "cuda": 16_384}
 
     def __init__(self, folder: Path, model: Model) -> None:
         super().__init__()
@@ -89,14 +89,19 @@ class Encoder(nn.Module):
         states: dict[float, list[Tensor]] = {depth: [] for depth in depths}
         starts, offset = np.empty(len(inputs), dtype=np.int64), 0
         for batch in self._batches(inputs):
-            with self.arithmetic(), self._layers_until(max(depths)):
-                output = self._encode(**batch.arguments, output_hidden_states=depths != {1})
-            width = batch.arguments["input_ids"].shape[1]
-            for depth, collected in states.items():
-                collected.append(self._layer(output, depth)[:, :width].flatten(0, 1))
+            with self.arithmetic():
+                for depth, rows in self._states(depths, **batch.arguments).items():
+                    states[depth].append(rows)
             starts[batch.members] = batch.starts + offset
             offset += batch.arguments["input_ids"].numel()
         return {depth: torch.cat(states.pop(depth)) for depth in depths}, ranges(starts, lengths_of(inputs))
+
+    def _states(self, depths: set[float], **arguments: Any) -> dict[float, Tensor]:
+        """A row for each position of one batch."""
+        with self._layers_until(max(depths)):
+            output = self._encode(**arguments, output_hidden_states=depths != {1})
+        width = arguments["input_ids"].shape[1]
+        return {depth: self._layer(output, depth)[:, :width].flatten(0, 1) for depth in depths}
 
     @contextmanager
     def _layers_until(self, depth: float) -> Iterator[None]:
@@ -115,16 +120,24 @@ class Encoder(nn.Module):
     def _encode(self, **arguments: Any) -> Any:
         return self.network(**arguments)
 
+    @property
+    def _has_fixed_size(self) -> bool:
+        return self.device.type == "cpu" and self.fills_batches
+
+    @property
+    def _batch_size(self) -> int:
+        is_unfilled = self.device.type == "cpu" and not self.fills_batches
+        return fit(self.BATCH_PIECES[self.device.type] * (_UNFILLED_CPU_BATCHES if is_unfilled else 1))
+
+    @property
+    def _longest_input(self) -> int:
+        return self.model.window + len(self.model.prefix + self.model.suffix)
+
     def _batches(self, inputs: list[Ints]) -> Iterator[Batch]:
-        on_cpu = self.device.type == "cpu"
-        pieces = _BATCH_PIECES[self.device.type] * (_UNFILLED_CPU_BATCHES if on_cpu and not self.fills_batches else 1)
-        pieces = max(fit(pieces), self.model.window + len(self.model.prefix + self.model.suffix))
+        pieces = max(self._batch_size, self._longest_input)
         if self.packs:
-            fixed_size = on_cpu and self.fills_batches
-            return packed_batches(inputs, self.network.config, pieces, self.device, fixed_size=fixed_size)
-        return padded_batches(
-            inputs, padded_widths(inputs, self.network.config), self.network.config, pieces, self.device
-        )
+            return packed_batches(inputs, self.network.config, pieces, self.device, fixed_size=self._has_fixed_size)
+        return padded_batches(inputs, self.network.config, pieces, self.device)
 
     def _layer(self, output: Any, depth: float) -> Tensor:
         layers = self.network.config.num_hidden_layers if self.packs else len(output.hidden_states or ()) - 1
