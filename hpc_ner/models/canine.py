@@ -39,7 +39,7 @@ class Canine(Encoder):
         # A stretch of local attention that holds no text averages all its padding.
         in_empty_stretch = last_read - last_read % config.local_transformer_stride >= lengths
         least = (last_read // config.downsampling_rate + 2) * config.downsampling_rate
-        return np.where(in_empty_stretch, _fully_padded(lengths), least)
+        return np.asarray(np.where(in_empty_stretch, _fully_padded(lengths), least))
 
     def _batches(self, inputs: list[Ints]) -> Iterator[Batch]:
         lengths = lengths_of(inputs)
@@ -97,8 +97,10 @@ class Canine(Encoder):
         own, shared = module.conv.weight.permute(2, 0, 1).flatten(0, 1).chunk(2, dim=1)
         taps = functional.linear(characters, own) + functional.linear(groups, shared).index_select(0, group_of)
         # What precedes an input must read as zeros.
-        taps = functional.pad(taps * ~is_last[:, None], (0, 0, (kernel - 1) // 2, kernel // 2)).chunk(kernel, dim=1)
-        summed = sum((tap[at : at + len(characters)] for at, tap in enumerate(taps)), module.conv.bias)
+        taps = functional.pad(taps * ~is_last[:, None], (0, 0, (kernel - 1) // 2, kernel // 2))
+        summed = sum(
+            (tap[at : at + len(characters)] for at, tap in enumerate(taps.chunk(kernel, dim=1))), module.conv.bias
+        )
         joined: Tensor = module.dropout(module.LayerNorm(module.activation(summed)))
         return joined
 

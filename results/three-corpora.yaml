@@ -1,6 +1,8 @@
-# Every method at 33 ways. MultiCoNER II's dev files stand in for its test files.
-output: runs/multiconer
+# Four encoders and every method on three corpora. MultiCoNER II's dev files stand in for its test files.
+output: runs/three-corpora
 datasets:
+  wikineural: {preset: wikineural, root: "${oc.env:HPC_NER_DATA}/wikineural"}
+  multinerd: {preset: multinerd, root: "${oc.env:HPC_NER_DATA}/multinerd", languages: [it]}
   multiconer2: {preset: multiconer2, root: "${oc.env:HPC_NER_DATA}/multiconer2", splits: {test: val}}
 grid:
   models: [xlm-r, mbert, distilbert, canine]
