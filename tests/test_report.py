@@ -10,6 +10,7 @@ from scipy import stats
 from seqeval.metrics import precision_score, recall_score
 from seqeval.metrics.sequence_labeling import get_entities
 
+from hpc_ner.config import BUILT_IN_METHODS
 from hpc_ner.config_loading import load_config
 from hpc_ner.errors import InputError, WorkError
 from hpc_ner.report import figures
@@ -64,6 +65,32 @@ def test_tables_and_comparisons_follow_from_the_episodes(study, capsys):
     assert {row["model"] for row in rows(run, "table-ranking.csv", statistic="bold")} == {"org/good", "org/twin"}
     assert "No clear winner" in capsys.readouterr().out
     assert rows(run, "table-accuracy.csv", accuracy="episode = meta") and rows(run, "table-accuracy.csv", model="all O")
+
+
+def test_a_part_of_the_grid_is_reported_as_if_it_had_been_run_alone(study, capsys):
+    whole, part = made(study), made(study, "grid.models=[org/good,org/bad]", "grid.shots=[1,5]", name="part")
+    merge([part], csv_only=True)
+    only = ["model=org/good", "grid.models=[org/bad]", "shots=1, 5"]
+    merge([whole], study.folder / "paper", only=only, csv_only=True)
+    for name in ("table-f1.csv", "comparisons.csv"):
+        assert read_csv(study.folder / "paper" / name) == read_csv(part.report / name)
+    assert "shown, averaged and tested: model org/good and org/bad; shots 1 and 5." in capsys.readouterr().out
+
+    for output, condition, told in [
+        (None, "shots=1", "Add --output"),
+        (study.folder / "paper", "metod=ridge", "Did you mean 'method'"),
+        (study.folder / "paper", "method=rigde", "Did you mean 'ridge'"),
+    ]:
+        with pytest.raises(InputError, match=told):
+            merge([whole], output, only=[condition])
+    assert (study.folder / "paper" / "table-f1.csv").exists()
+
+
+def test_figures_follow_every_model_however_many_methods_there_are(study):
+    run = made(study, f"grid.methods=[{','.join(BUILT_IN_METHODS)}]", "grid.languages=[en]", "grid.shots=[1]")
+    featured = Contents(collect([run])).chapters[0].board.featured
+    assert len({own.model for own in featured}) == 3
+    assert len({own.method for own in featured}) >= 6
 
 
 def test_seeds_vary_apart_from_episodes(study):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -138,12 +139,18 @@ class Board:
 
     @cached_property
     def featured(self) -> list[System]:
-        """As many as a figure can tell apart: the best of each method, then of each model, then the rest."""
+        """As many as a figure can tell apart: the best of each model and of each method in turn, then the rest."""
         ranked = self.ranking.systems
-        of_methods = set({own.method: own for own in reversed(ranked)}.values())
-        of_models = set({own.model: own for own in reversed(ranked)}.values())
-        chosen = sorted(ranked, key=lambda own: 0 if own in of_methods else 1 if own in of_models else 2)[:MAX_FEATURED]
+        in_turn = chain.from_iterable(zip_longest(_best_of_each(ranked, "model"), _best_of_each(ranked, "method")))
+        chosen = list(dict.fromkeys([*filter(None, in_turn), *ranked]))[:MAX_FEATURED]
         return [system for system in ranked if system in chosen]
+
+
+def _best_of_each(ranked: Sequence[System], part: str) -> Iterable[System]:
+    best: dict[str, System] = {}
+    for system in ranked:
+        best.setdefault(getattr(system, part), system)
+    return best.values()
 
 
 def split_by(trials: Trials, *axes: str) -> Mapping[tuple[object, ...], Trials]:

@@ -12,6 +12,7 @@ from hpc_ner.report.comparisons import head_to_head
 from hpc_ner.report.methods_text import methods_paragraphs
 from hpc_ner.report.provenance import Software, provenance_tables, read_software
 from hpc_ner.report.score_tables import score_tables
+from hpc_ner.report.selecting import Selection
 from hpc_ner.report.table import Table
 
 TABLE_NAMES = ("ranking", "head-to-head", "f1", "pooled-f1", "penalised-f1", "accuracy", "spread", "types")
@@ -34,11 +35,11 @@ class Chapter:
 
 
 class Contents:
-    def __init__(self, cells: Sequence[Scored]) -> None:
+    def __init__(self, cells: Sequence[Scored], selection: Selection | None = None) -> None:
         self.cells, boards = cells, make_boards(cells)
         self.title = findings.listed(own.run.root.name for own in cells)
         self.chapters = list(map(Chapter, boards, _slugs(boards)))
-        self.holes, self.caveats = findings.holes_table(cells), findings.caveats(cells, boards)
+        self.holes, self.caveats = findings.holes_table(cells), findings.caveats(cells, boards, selection or {})
         self.commands = findings.completing_commands(cells, with_paths=False)
         self.episodes = sum(own.summary["episodes"] for own in cells)
 

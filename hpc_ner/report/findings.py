@@ -11,6 +11,7 @@ from hpc_ner.report.boards import Board, Trial
 from hpc_ner.report.collect import Scored
 from hpc_ner.report.estimates import MAX_ALL_PAIRS
 from hpc_ner.report.score_tables import POOLED_ABOVE_WAYS, p_text, scope, span
+from hpc_ner.report.selecting import Selection
 from hpc_ner.report.settings import Settings, differences
 from hpc_ner.report.table import Line, Table
 from hpc_ner.run import CELL_COLUMNS
@@ -100,9 +101,12 @@ def completing_commands(cells: Sequence[Scored], *, with_paths: bool) -> list[tu
     return [(root.name, command) for root, command in commands]
 
 
-def caveats(cells: Sequence[Scored], boards: Sequence[Board]) -> list[str]:
+def caveats(cells: Sequence[Scored], boards: Sequence[Board], selection: Selection) -> list[str]:
     summaries = [own.summary for own in cells if own.columns]
     found = []
+    if selection:
+        kept = "; ".join(f"{column} {listed(values)}" for column, values in selection.items())
+        found.append(f"Only a part of the grid is shown, averaged and tested: {kept}.")
     if summaries:
         distinct = span(own["distinct_query_sentences"] for own in summaries)
         seeds = "and on the one seed's training and initialisation."

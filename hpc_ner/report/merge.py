@@ -13,6 +13,7 @@ from hpc_ner.report import spreadsheets, terminal
 from hpc_ner.report.collect import collect
 from hpc_ner.report.comparisons import COMPARISON_COLUMNS, comparison_rows
 from hpc_ner.report.contents import FIGURE_NAMES, MARK, TABLE_NAMES, Contents
+from hpc_ner.report.selecting import parse_selection, select
 from hpc_ner.run import CELL_COLUMNS, Run
 
 Image = Literal["png", "svg"]
@@ -30,14 +31,16 @@ def merge(
     runs: Sequence[Run],
     output: Path | None = None,
     *,
+    only: Sequence[str] = (),
     publish: bool = False,
     images: Sequence[Image] = (),
     csv_only: bool = False,
     all_tables: bool = False,
 ) -> None:
     """To `publish` is to leave out the corpus's sentences, the folders of local models and the large `episodes.csv`."""
-    if output is None and publish:
-        raise InputError("--publish would replace the run's full report. Add --output DIR.")
+    selection = parse_selection(only)
+    if output is None and (publish or only):
+        raise InputError(f"{'--only' if only else '--publish'} would replace the run's full report. Add --output DIR.")
     if output is None and len(runs) > 1:
         raise InputError("Several runs need a folder for their joint report. Add --output DIR.")
     output = output or runs[0].report
@@ -45,12 +48,12 @@ def merge(
         _check_replaceable(output)
     # Of two reducers at once the later also reads later, and their files never mix. No reducer publishes.
     with nullcontext() if publish else lock_at(output / ".merge.lock"):
-        cells = collect(runs, publish=publish)
+        cells = select(collect(runs, publish=publish), selection)
         _clear(output)
         spreadsheets.write_summary(output / "summary.csv", cells)
         if not publish:
             spreadsheets.write_episodes(output / "episodes.csv", cells)
-        contents = Contents(cells)
+        contents = Contents(cells, selection)
         _write_tables(contents, output)
         terminal.show(contents, all_tables=all_tables)
         if not csv_only:

@@ -14,6 +14,10 @@ app = typer.Typer()
 def merge(
     folders: Annotated[list[Path], typer.Argument(metavar="RUN [RUN ...]")],
     output: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: RUN/report.")] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=A,B", help="Keep only such cells; may be repeated. Needs --output."),
+    ] = None,
     publish: Annotated[
         bool,
         typer.Option("--publish", help="Leave out corpus sentences, local paths and episodes.csv. Needs --output."),
@@ -29,4 +33,5 @@ def merge(
     from hpc_ner.report.merge import merge
 
     runs = [Run.open(folder) for folder in folders]
-    merge(runs, output, publish=publish, images=[image] if image else [], csv_only=csv_only, all_tables=all_tables)
+    images = [image] if image else []
+    merge(runs, output, only=only or (), publish=publish, images=images, csv_only=csv_only, all_tables=all_tables)

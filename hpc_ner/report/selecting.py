@@ -1,0 +1,35 @@
+"""`merge --only`: the part of a grid that a paper's table is to show."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from hpc_ner.errors import InputError, suggest
+from hpc_ner.report.collect import Scored
+from hpc_ner.run import CELL_COLUMNS
+
+Selection = dict[str, list[str]]
+"""For some of a cell's columns, the values to keep."""
+
+
+def parse_selection(conditions: Sequence[str]) -> Selection:
+    selection: Selection = defaultdict(list)
+    for condition in conditions:
+        key, _, values = condition.partition("=")
+        # As the config spells it too, as in grid.methods=[a,b].
+        key = key.strip().removeprefix("grid.")
+        column = key if key in CELL_COLUMNS else key.removesuffix("s")
+        if column not in CELL_COLUMNS:
+            raise InputError(f"--only cannot select by '{key}'. {suggest(key, CELL_COLUMNS)}")
+        selection[column] += [value.strip() for value in values.strip("[] ").split(",")]
+    return selection
+
+
+def select(cells: list[Scored], selection: Selection) -> list[Scored]:
+    for column, values in selection.items():
+        present = dict.fromkeys(str(own.cell.columns[column]) for own in cells)
+        if unknown := [value for value in values if value not in present]:
+            raise InputError(f"--only: no cell has the {column} '{unknown[0]}'. {suggest(unknown[0], present)}")
+    kept = [own for own in cells if all(str(own.cell.columns[key]) in values for key, values in selection.items())]
+    if not kept:
+        raise InputError("--only: no cell meets all these conditions at once. Leave one out.")
+    return kept
