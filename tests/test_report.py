@@ -68,13 +68,13 @@ def test_tables_and_comparisons_follow_from_the_episodes(study, capsys):
 
 
 def test_a_part_of_the_grid_is_reported_as_if_it_had_been_run_alone(study, capsys):
-    whole, part = made(study), made(study, "grid.models=[org/good,org/bad]", "grid.shots=[1,5]", name="part")
+    whole, part = made(study), made(study, "grid.models=[org/good,org/bad]", "grid.shots=[3]", name="part")
     merge([part], csv_only=True)
-    only = ["model=org/good", "grid.models=[org/bad]", "shots=1, 5"]
+    only = ["model=org/good", "grid.models=[org/bad]", "shots=3"]
     merge([whole], study.folder / "paper", only=only, csv_only=True)
     for name in ("table-f1.csv", "comparisons.csv"):
         assert read_csv(study.folder / "paper" / name) == read_csv(part.report / name)
-    assert "shown, averaged and tested: model org/good and org/bad; shots 1 and 5." in capsys.readouterr().out
+    assert "shown, averaged and tested: model org/good and org/bad; shots 3." in capsys.readouterr().out
 
     for output, condition, told in [
         (None, "shots=1", "Add --output"),
