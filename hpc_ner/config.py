@@ -180,6 +180,7 @@ class Train:
 class Protocol:
     kind: Literal["none", "seen", "unseen", "transfer"] = "seen"
     source: str | None = None
+    datasets: list[str] | None = None
     test_types: list[str] | None = None
     val_types: list[str] | None = None
     other_types: Literal["drop", "relabel"] = "drop"
@@ -229,4 +230,5 @@ class Config:
 
     def protocols_of(self, dataset: str) -> list[str]:
         """Transfer from a corpus to itself would be `seen` under another name."""
-        return [name for name in self.grid.protocols if self.protocols[name].source != dataset]
+        protocols = ((name, self.protocols[name]) for name in self.grid.protocols)
+        return [name for name, own in protocols if own.source != dataset and dataset in (own.datasets or [dataset])]

@@ -177,11 +177,16 @@ def _check_methods(config: Config) -> None:
 
 def _check_protocol(config: Config, name: str, protocol: Protocol) -> None:
     key = f"protocols.{name}"
+    for tested in protocol.datasets or ():
+        if tested not in config.datasets:
+            raise InputError(f"{key}.datasets cannot hold '{tested}'. {suggest(tested, config.datasets)}")
     if protocol.kind == "transfer":
         if protocol.source not in config.datasets:
             advice = suggest(protocol.source or "", config.datasets)
             raise InputError(f"{key}.source must name the dataset to train on. {advice}")
-        if not any(config.languages_of(other) for other in config.datasets if other != protocol.source):
+        if not any(
+            config.languages_of(other) for other in protocol.datasets or config.datasets if other != protocol.source
+        ):
             raise InputError(f"{key} has no other dataset to test on. Add one under datasets.")
     elif protocol.source is not None:
         raise InputError(f"{key}.source belongs to kind transfer. Set {key}.kind=transfer, or remove it.")
@@ -212,6 +217,8 @@ def _check_dataset(config: Config, name: str, dataset: Dataset) -> None:
         raise InputError(f"{key}.types is coarse, which only the preset multiconer2 has. Remove it.")
     languages = set(config.languages_of(name))
     is_source = any(config.protocols[protocol].source == name for protocol in config.grid.protocols)
+    if languages and not is_source and not config.protocols_of(name):
+        raise InputError(f"{key} would be left out, as no protocol of the grid has it in its datasets. Add it to one.")
     if dataset.languages and not languages and not is_source:
         raise InputError(
             f"{key}.languages is {dataset.languages}, but grid.languages is {config.grid.languages}, so it would be "

@@ -58,6 +58,10 @@ def load_config(arguments: Sequence[str], *, may_lack_grid: bool = False) -> Con
         raise
     if config.cluster.backend == "slurm":  # left to sbatch, it would beat merge_partition too
         config.cluster.partition = config.cluster.partition or os.environ.get("SBATCH_PARTITION")
+    for protocol in config.protocols.values():
+        offered = config.datasets[protocol.source].languages if protocol.source in config.datasets else None
+        if offered and len(offered) == 1:
+            protocol.train.languages = protocol.train.languages or list(offered)
     _anchor_paths(config, layers, default_output=f"results/{paths[0].stem}")
     (check_cluster if may_lack_grid and not config.datasets else check_config)(config)
     _read_custom_methods(config, layers)
@@ -95,8 +99,12 @@ def _quoted(text: str) -> str:
 def _read(path: Path) -> dict[str, Any]:
     try:
         loaded = OmegaConf.create(_quoted(path.read_text(encoding="utf-8-sig")))
-    except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError, OSError) as error:
-        raise InputError(f"{path} is not a UTF-8 YAML config: {' '.join(str(error).split())}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not in UTF-8 ({error}). Save it so.") from error
+    except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
+        cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        advice = " Indent with spaces, not tabs." if "'\\t'" in cause else ""
+        raise InputError(f"{path} is not valid YAML: {cause}{advice}") from error
     if not isinstance(loaded, DictConfig):
         raise InputError(f"{path} must hold keys and values, not a list.")
     return cast(dict[str, Any], OmegaConf.to_container(loaded))

@@ -81,7 +81,7 @@ def test_the_schema_decides_each_type_and_not_yaml(study):
 
 
 def test_a_source_is_trained_on_only_in_its_own_languages(study):
-    source = ["datasets.conll.files.train=x", "datasets.conll.languages=[fr]", "protocols.transfer.source=conll"]
+    source = ["datasets.conll.files.train=x", "datasets.conll.languages=[fr,it]", "protocols.transfer.source=conll"]
     with pytest.raises(InputError, match=r"train\.languages"):
         study.load(*source, "grid.protocols=[transfer]")
 

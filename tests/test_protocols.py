@@ -45,6 +45,24 @@ def test_under_unseen_the_three_splits_share_no_type(wide, other_types):
     assert (len(train), len(val), len(test), len(train | val | test)) == (4, 2, 2, 8)
 
 
+def test_a_protocol_may_test_some_datasets_and_a_source_teaches_its_one_language(wide):
+    small = [f"datasets.small.files.test={wide.folder / 'de/test.conll'}", "datasets.small.languages=[de]"]
+    settings = [str(wide.folder / "other.yaml"), "datasets.other.languages=[fr]", "grid.languages=[de]", *small]
+    settings += ["grid.protocols=[seen,transfer]", "protocols.seen.datasets=[toy]"]
+    _, plan = wide.prepare(*settings)
+    tested = {task.name: {cell.dataset for own in task.evaluations for cell in own.cells} for task in plan.tasks}
+    assert tested == {"tiny seen toy de seed 0": {"toy"}, "tiny transfer other fr seed 0": {"toy", "small"}}
+    for slip, told in (("protocols.seen.datasets=[tyo]", "mean 'toy'"), ("grid.protocols=[seen]", "would be left out")):
+        with pytest.raises(InputError, match=told):
+            wide.load(*settings, slip)
+
+
+def test_a_tenth_of_train_that_is_too_small_says_what_it_is(study):
+    write_conll(study.folder / "en/train.conll", make_sentences(9, "few"))
+    with pytest.raises(InputError, match=r"a tenth of train for lack of files.val, has too few sentences \(1\)"):
+        study.prepare("grid.protocols=[seen]", "datasets.toy.files.val=null")
+
+
 def test_training_that_labels_a_test_type_is_caught(wide, monkeypatch):
     monkeypatch.setattr("hpc_ner.data.splits._narrow", lambda sentences, *_: sentences)
     with pytest.raises(InputError, match="training labels the test types"):

@@ -86,6 +86,17 @@ def test_a_part_of_the_grid_is_reported_as_if_it_had_been_run_alone(study, capsy
     assert (study.folder / "paper" / "table-f1.csv").exists()
 
 
+def test_supports_that_a_small_file_cannot_fill_are_never_passed_off_as_full(study, capsys):
+    merge([run := made(study, "grid.shots=[1,100]", "grid.languages=[en]")])
+    (short,) = rows(run, "summary.csv", model="org/good", shots="100")
+    asked, missing = 100 * int(short["ways"]), float(short["support_shortfall"])
+    assert f"{round(missing)} of {asked} MISSING from a 100-shot support" in capsys.readouterr().out
+    for name in ("methods.tex", "table-f1.tex", "table-ranking.tex"):
+        assert f"toy en ({100 * (1 - missing / asked):.0f}\\% at K = 100)" in (run.report / name).read_text()
+    scores = [line for line in (run.report / "table-f1.tex").read_text().splitlines() if "-shot &" in line]
+    assert ["dagger" in line for line in scores] == [False, True] * 3
+
+
 def test_figures_follow_every_model_however_many_methods_there_are(study):
     run = made(study, f"grid.methods=[{','.join(BUILT_IN_METHODS)}]", "grid.languages=[en]", "grid.shots=[1]")
     featured = Contents(collect([run])).chapters[0].board.featured

@@ -52,8 +52,9 @@ class EpisodeDrawer:
         path = self._run.episodes(name)
         if not path.exists():
             pool = make_pool(split, self._settings.seed, self._read)
+            origin = ", a tenth of train for lack of files.val," if split.share == "tenth" else ""
             # Training takes as many ways as its corpus has; only the test must have all that were asked for.
-            sampler = Sampler(pool.sentences, self._settings, split.label, exact_ways=split.role == "test")
+            sampler = Sampler(pool.sentences, self._settings, split.label + origin, exact_ways=split.role == "test")
             draws = (sampler.draw(index, shots[index % len(shots)]) for index in range(count))
             if thesaurus:
                 augmenter = Augmenter(self._thesaurus(thesaurus), self._augment.rate, self._settings.seed)
@@ -62,7 +63,7 @@ class EpisodeDrawer:
         with EpisodeFile(path) as file:
             if not file.fields["support_sizes"].values[:].all():
                 raise InputError(f"{split.label} leaves an episode with no support sentence. Add sentences.")
-            self.notes[split.label] = file.notes
+            self.notes[split.label] = file.notes | (_lacking(file) if split.role == "test" else {})
             return Drawn(name, file.identity, file.types)
 
     def _take_fixed(self, split: Split, given: FixedFile, count: int, shots: int) -> Drawn:
@@ -72,3 +73,10 @@ class EpisodeDrawer:
         with EpisodeFile(self._run.episodes(name)) as file:
             self.notes[f"datasets.{split.dataset} ({split.language}, {given.path.name})"] = file.notes
             return Drawn(name, file.identity, file.types)
+
+
+def _lacking(file: EpisodeFile) -> dict[str, int]:
+    """What the largest support lacks, to be told before any GPU time is spent on it."""
+    first, lacking = file.episode(0), file.fields["support_shortfall"]
+    mean = lacking.values[:][lacking.offsets[1:] - 1].mean()
+    return {f"of {len(first.types) * first.max_shots:,} MISSING from a {first.max_shots}-shot support": round(mean)}

@@ -94,8 +94,9 @@ class Sampler:
             if any(self._mentions[at] for at in query):
                 return holders, query
         raise InputError(
-            f"{self.label} has too few sentences for a {self.ways}-way episode: each type needs one for the support "
-            "and one for the query, free of other types. Add sentences, or change episodes.ways."
+            f"{self.label} has too few sentences ({len(self.sentences):,}) for a {self.ways}-way episode: each type "
+            "needs one for the support and one for the query, free of other types. Add sentences"
+            + (", or raise episodes.ways." if self.ways < len(self.types) else ".")
         )
 
     def _draw_types(self, rng: random.Random) -> dict[int, Ints]:

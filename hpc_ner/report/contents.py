@@ -14,6 +14,7 @@ from hpc_ner.report.provenance import Software, provenance_tables, read_software
 from hpc_ner.report.score_tables import score_tables
 from hpc_ner.report.selecting import Selection
 from hpc_ner.report.table import Table
+from hpc_ner.report.wording import listed
 
 TABLE_NAMES = ("ranking", "head-to-head", "f1", "pooled-f1", "penalised-f1", "accuracy", "spread", "types")
 FIGURE_NAMES = ("shots", "languages", "types", "errors", "learning", "cost")
@@ -37,7 +38,7 @@ class Chapter:
 class Contents:
     def __init__(self, cells: Sequence[Scored], selection: Selection | None = None) -> None:
         self.cells, boards = cells, make_boards(cells)
-        self.title = findings.listed(own.run.root.name for own in cells)
+        self.title = listed(own.run.root.name for own in cells)
         self.chapters = list(map(Chapter, boards, _slugs(boards)))
         self.holes, self.caveats = findings.holes_table(cells), findings.caveats(cells, boards, selection or {})
         self.commands = findings.completing_commands(cells, with_paths=False)

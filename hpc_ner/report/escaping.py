@@ -19,6 +19,7 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     ">": "$>$",
     "|": "$|$",
     "±": r"$\pm$",
+    "\N{DAGGER}": r"$\dagger$",
     "·": r"$\cdot$",
     '"': r'\texttt{"}',
     "`": r"\textasciigrave{}",

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +10,12 @@ from hpc_ner.console import count
 from hpc_ner.report.boards import Board, Trial
 from hpc_ner.report.collect import Scored
 from hpc_ner.report.estimates import MAX_ALL_PAIRS
-from hpc_ner.report.score_tables import POOLED_ABOVE_WAYS, p_text, scope, span
+from hpc_ner.report.score_tables import POOLED_ABOVE_WAYS, scope
 from hpc_ner.report.selecting import Selection
 from hpc_ner.report.settings import Settings, differences
+from hpc_ner.report.shortfalls import describe_shortfalls
 from hpc_ner.report.table import Line, Table
+from hpc_ner.report.wording import listed, p_text, span
 from hpc_ner.run import CELL_COLUMNS
 
 _MEANINGS = {
@@ -30,13 +32,6 @@ class Answer:
     detail: str
     meaning: str
     """Of the protocol."""
-
-
-def listed(names: Iterable[object], most: int = 8) -> str:
-    texts = list(dict.fromkeys(map(str, names)))
-    if len(texts) > most:
-        texts[most - 1 :] = [f"{len(texts) - most + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
 def answer(board: Board) -> Answer:
@@ -135,8 +130,9 @@ def caveats(cells: Sequence[Scored], boards: Sequence[Board], selection: Selecti
         found.append(f"The predictions of {listed(outside)} were made elsewhere, after training that is unknown here.")
     if any(own["ways"] > POOLED_ABOVE_WAYS for own in summaries):
         found.append(f"Above {POOLED_ABOVE_WAYS} ways a type has few mentions an episode: see pooled F1 too.")
-    if any(own["support_shortfall"] or own["query_shortfall"] for own in summaries):
-        found.append("Some episodes have fewer sentences than asked for, as some types are rare.")
+    found += filter(None, [describe_shortfalls(cells)])
+    if any(own["query_shortfall"] for own in summaries):
+        found.append("Some queries have fewer sentences than asked for, as some types are rare.")
     if any(own["unaligned_entities"] for own in summaries):
         found.append("Some generated entities match no words. F1 leaves them out; penalised F1 counts them as false.")
     if any(len(board.systems) > MAX_ALL_PAIRS for board in boards):

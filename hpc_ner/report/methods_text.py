@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from hpc_ner.config import ON_RIDGE, Config
 from hpc_ner.report.collect import Scored
-from hpc_ner.report.findings import listed
 from hpc_ner.report.provenance import Software
-from hpc_ner.report.score_tables import span
 from hpc_ner.report.settings import without_folders
+from hpc_ner.report.shortfalls import describe_shortfalls
+from hpc_ner.report.wording import listed, span
 
 _MOST = 40
 _OBJECTIVES = {"maml": "first-order MAML", "prototypical": "a prototypical loss", "supervised": "supervised learning"}
@@ -87,6 +87,7 @@ def _episodes(config: Config, cells: Sequence[Scored]) -> Iterator[str]:
                 "Each support sentence got one augmented copy, by synonym replacement, word deletion or insertion "
                 f"(rate {config.augment.rate:g})."
             )
+    yield from filter(None, [describe_shortfalls(cells)])
     for name, own in datasets.items():
         if own.types == "coarse":
             yield f"{name} was used with its coarse types."

@@ -7,11 +7,11 @@ from typing import Any
 from hpc_ner import __version__
 from hpc_ner.data.store import EpisodeFile
 from hpc_ner.report.collect import Scored
-from hpc_ner.report.findings import listed
 from hpc_ner.report.records import read_provenance
 from hpc_ner.report.settings import without_folders
 from hpc_ner.report.table import Line, Table
 from hpc_ner.report.trainings import read_trainings
+from hpc_ner.report.wording import listed
 from hpc_ner.run import Run
 
 Software = dict[Run, list[dict[str, str]]]

@@ -6,7 +6,9 @@ from functools import partial
 
 from hpc_ner.console import count
 from hpc_ner.report.boards import Board, Contest, System, Trials, split_by
+from hpc_ner.report.shortfalls import DAGGER, MARKED_BELOW, describe_shortfalls, is_marked
 from hpc_ner.report.table import NOT_PLANNED, Entry, Line, Table, entry_of
+from hpc_ner.report.wording import p_text, span
 
 POOLED_ABOVE_WAYS = 10
 _BOLD = "Bold: the best {}, and all not significantly worse (paired, Holm, 5%)."
@@ -32,7 +34,8 @@ def score_tables(board: Board) -> dict[str, Table]:
 
 def entry(board: Board, system: System, trials: Trials, column: str = "f1") -> Entry:
     if estimate := board.mean(system, trials, column):
-        return entry_of(estimate, is_leader=column == "f1" and system in board.contest(trials).leaders)
+        is_leader = column == "f1" and system in board.contest(trials).leaders
+        return _marked(entry_of(estimate, is_leader=is_leader), board, system, trials)
     scores = [board.scores[system].get(trial) for trial in trials]
     if not (holes := [score for score in scores if score and not score.is_complete]):
         return NOT_PLANNED
@@ -50,7 +53,12 @@ def contest_entry(board: Board, system: System, trials: Trials) -> Entry:
     contest = board.contest(trials)
     if system not in contest.systems:
         return entry(board, system, trials)
-    return entry_of(contest.estimates[contest.systems.index(system)], is_leader=system in contest.leaders)
+    shared = entry_of(contest.estimates[contest.systems.index(system)], is_leader=system in contest.leaders)
+    return _marked(shared, board, system, trials)
+
+
+def _marked(own: Entry, board: Board, system: System, trials: Trials) -> Entry:
+    return replace(own, margin=own.margin + DAGGER) if is_marked(board.cells_of(system, trials)) else own
 
 
 def shared_note(board: Board, subject: str) -> str:
@@ -65,15 +73,6 @@ def shared_note(board: Board, subject: str) -> str:
     )
 
 
-def span(numbers: Iterable[int]) -> str:
-    distinct = sorted(set(numbers))
-    return f"{distinct[0]:,}" if len(distinct) == 1 else f"{distinct[0]:,} to {distinct[-1]:,}"
-
-
-def p_text(p: float) -> str:
-    return "< 0.001" if p < 0.001 else f"{p:.3f}"
-
-
 def _has_seeds(board: Board) -> bool:
     return any(len(score.cells) > 1 for own in board.scores.values() for score in own.values())
 
@@ -83,7 +82,8 @@ def _mean_and_interval(board: Board) -> str:
     episodes = span(score.episodes if score.is_complete else score.planned // len(score.cells) for score in scores)
     seeds = f" under each of {span(len(score.cells) for score in scores)} seeds" if _has_seeds(board) else ""
     holes = "" if all(score.is_complete for score in scores) else " (a/b): only a of b episodes so far, in no average."
-    return f"Mean ± half the 95% interval, n = {episodes} episodes a cell{seeds}.{holes}"
+    short = f" {DAGGER} {describe_shortfalls(board.cells, MARKED_BELOW)}" if is_marked(board.cells) else ""
+    return f"Mean ± half the 95% interval, n = {episodes} episodes a cell{seeds}.{holes}{short}"
 
 
 def ranking_table(board: Board) -> Table:
