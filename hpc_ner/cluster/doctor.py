@@ -74,10 +74,8 @@ def _folder(config: Config) -> str:
     folder = _nearest_folder(config)
     with tempfile.TemporaryDirectory(prefix=".doctor-", dir=folder) as trial, lock_at(Path(trial, "trial.lock")):
         free, needed = shutil.disk_usage(folder).free, Estimator(config).disk().peak
-    sizes = f"{console.size(free)} free before any quota" + f"; a new run needs about {console.size(needed)}" * bool(
-        needed
-    )
-    finding = f"{folder} is writable, with {sizes}."
+    need = f"; a new run needs about {console.size(needed)}" if needed else ""
+    finding = f"{folder} is writable, with {console.size(free)} free before any quota{need}."
     if free < needed:
         raise _Doubt(f"{finding} Choose another output, or set train.keep_weights=false.")
     if config.cluster.backend == "slurm" and any(map(folder.is_relative_to, _NODES_OWN)):

@@ -12,12 +12,13 @@ from hpc_ner.cluster.local import visible_gpus
 from hpc_ner.cluster.rates import read_rates
 from hpc_ner.cluster.workload import EpisodeSize, Kind, ModelSize, size_of_model
 from hpc_ner.config import Config
-from hpc_ner.data.presets import published_types
+from hpc_ner.data.presets import PRESETS, published_types
 from hpc_ner.data.sampler import query_size
 from hpc_ner.run import Cell
 
-PIECES_A_SENTENCE = {"wikineural": 35, "multinerd": 39, "multiconer2": 23, None: 35}
 ASSUMED_TYPES = 4
+ASSUMED_PIECES_A_SENTENCE = 35
+"""Both for a corpus that is no preset."""
 BYTES_A_PIECE = 8
 BYTES_A_RECORD = 3_000
 CHECKPOINT_COPIES = 8
@@ -100,7 +101,7 @@ class Estimator:
     def _episode_size(self, name: str, shots: float) -> EpisodeSize:
         dataset, settings = self._config.datasets[name], self._config.episodes
         ways = (len(published_types(dataset)) or ASSUMED_TYPES) if settings.ways == "all" else settings.ways
-        pieces = PIECES_A_SENTENCE[dataset.preset]
+        pieces = PRESETS[dataset.preset].pieces_a_sentence if dataset.preset else ASSUMED_PIECES_A_SENTENCE
         return EpisodeSize(
             pieces * ways * shots * (1 + self._config.augment.enabled), pieces * query_size(settings, ways)
         )

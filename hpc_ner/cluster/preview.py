@@ -41,11 +41,10 @@ def preview(config: Config) -> None:
     console.say(f"{size}, {config.episodes.test} episodes a cell, into {config.output}.")
     console.say(f"Disk: about {console.size(disk.lasting)} at the end, and {console.size(disk.peak)} at the peak.")
     is_guessed = config.episodes.ways == "all" and not all(map(published_types, config.datasets.values()))
+    guess = f" Your own corpora are taken to have {ASSUMED_TYPES} types." if is_guessed else ""
     console.say(
         f"Time: {_rounded(sum(hours.values()))} {unit}, if nothing is done yet and no training stops early. "
-        f"Basis: the models' operations on sentences of typical length, at {estimator.rates.basis}."
-        + f" Your own corpora are taken to have {ASSUMED_TYPES} types."
-        * is_guessed
+        f"Basis: the models' operations on sentences of typical length, at {estimator.rates.basis}.{guess}"
     )
 
 

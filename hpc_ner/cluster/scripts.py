@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import submitit
-from submitit.slurm.slurm import _make_sbatch_string
 
 from hpc_ner.cluster.jobs import SETUP_FAILED, job_name, reducer_name
 from hpc_ner.cluster.options import reducer_options, task_options
@@ -35,7 +34,9 @@ class Script:
         return executor
 
     def text(self, jobs: int = 1) -> str:
-        """An executor could give it too, but only where Slurm is installed."""
+        """submitit has no public way to it. The import is here, so that submitting never depends on it."""
+        from submitit.slurm.slurm import _make_sbatch_string
+
         command = f"{self.python} -u -m submitit.core._submit {shlex.quote(str(self.folder))}"
         return _make_sbatch_string(command, self.folder, map_count=jobs if jobs > 1 else None, **self.options)
 
@@ -45,27 +46,30 @@ def task_script(run: Run, cluster: Cluster, after: Sequence[str] = ()) -> Script
     template = (TEMPLATES / "task.sbatch").read_text()
     requeue = template[template.index(_REQUEUE_OPENS) :]
     options = {"job_name": job_name(run), "array_parallelism": cluster.max_parallel or sys.maxsize}
-    return _script(run, cluster, "tasks", after, task_options(cluster) | options | {"teardown": [requeue]})
+    shell = {"setup": _setup(cluster, on_failure="exit 1; "), "teardown": [requeue]}
+    return _script(run, cluster, "tasks", after, task_options(cluster) | options | shell)
 
 
 def reducer_script(run: Run, cluster: Cluster, after: Sequence[str] = ()) -> Script:
-    return _script(run, cluster, "merge", after, reducer_options(cluster) | {"job_name": reducer_name(run)})
+    # It goes on: its node may lack a module that only the GPU's work needs.
+    options = {"job_name": reducer_name(run), "setup": _setup(cluster, on_failure="")}
+    return _script(run, cluster, "merge", after, reducer_options(cluster) | options)
 
 
-def _script(run: Run, cluster: Cluster, kind: str, after: Sequence[str], options: dict[str, Any]) -> Script:
-    taken = [int(number) for path in run.logs.glob(f"{kind}-*") if (number := path.name.split("-")[-1]).isdecimal()]
-    # The reducer goes on: its node may lack a module that only the GPU's work needs.
-    ending = "exit 1; " * (kind == "tasks")
-    setup = [
-        f"{{ {line}\n}} || {{ echo 'Entry {at} {SETUP_FAILED}'; {ending}}}" for at, line in enumerate(cluster.setup, 1)
-    ]
-    setup += ["set +eu"] * bool(setup)
+def _setup(cluster: Cluster, *, on_failure: str) -> list[str]:
+    entries = enumerate(cluster.setup, 1)
+    lines = [f"{{ {line}\n}} || {{ echo 'Entry {at} {SETUP_FAILED}'; {on_failure}}}" for at, line in entries]
+    return [*lines, "set +eu"] if lines else []
+
+
+def _script(run: Run, cluster: Cluster, stem: str, after: Sequence[str], options: dict[str, Any]) -> Script:
+    taken = [int(number) for path in run.logs.glob(f"{stem}-*") if (number := path.name.split("-")[-1]).isdecimal()]
     # After the container, whose image may set its own path. -P keeps the working folder off it.
     path = f'PYTHONPATH={shlex.quote(str(snapshot_in(run)))}"${{PYTHONPATH:+:$PYTHONPATH}}"'
     prefix = shlex.join([*shlex.split(cluster.container or ""), "env"])
     python = f"{prefix} {path} {shlex.quote(cluster.python or sys.executable)} -P"
     shared = {"dependency": f"afterany:{':'.join(after)}" if after else None, "stderr_to_stdout": True, "wckey": None}
-    return Script(run.logs / f"{kind}-{max(taken, default=0) + 1}", python, options | shared | {"setup": setup})
+    return Script(run.logs / f"{stem}-{max(taken, default=0) + 1}", python, options | shared)
 
 
 @contextmanager

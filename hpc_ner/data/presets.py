@@ -21,6 +21,9 @@ class Preset:
     """The Hub's first, then others that a local copy may have."""
     languages: Mapping[str, str]
     """Each language's code, and its name in paths."""
+    pieces_a_sentence: int
+    """For estimates. The mean under XLM-R, mBERT and CANINE (four characters a piece), special pieces included,
+    on the val files of de, en, es, fr and it; for MultiNERD, on the Italian test file."""
     split_names: Mapping[str, str] = field(default_factory=dict)
     labels: list[str] | None = None
 
@@ -50,18 +53,21 @@ PRESETS = {
             "data/wikineural/{lang}/{split}.conllu",
         ),
         languages=_WIKI_LANGUAGES,
+        pieces_a_sentence=33,
         labels=bio_names(["PER", "ORG", "LOC", "MISC"]),
     ),
     "multinerd": Preset(
         hub_id="Babelscape/multinerd",
         layouts=("{split}/{split}_{lang}.jsonl",),
         languages=_WIKI_LANGUAGES | {"zh": "zh"},
+        pieces_a_sentence=39,
         labels=bio_names(_MULTINERD_TYPES.split()),
     ),
     "multiconer2": Preset(
         hub_id="MultiCoNER/multiconer_v2",
         layouts=("{folder}/{lang}_{split}.conll",),
         languages={folder[:2].lower(): folder for folder in _MULTICONER_FOLDERS.split()},
+        pieces_a_sentence=23,
         split_names={"val": "dev"},
     ),
 }
