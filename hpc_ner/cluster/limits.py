@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
@@ -51,21 +52,27 @@ def _rooms(cluster: Cluster) -> Iterator[int]:
     """Under each limit that applies: the association's, the job's QoS's and the partition's QoS's."""
     user, partition = getpass.getuser(), find_partition(cluster.partition)
 
-    def accounting(*what: str) -> list[list[str]]:
-        return ask_table("sacctmgr", "--noheader", "--parsable2", "show", *what)
+    def accounting(question: tuple[str, ...]) -> list[list[str]]:
+        return ask_table("sacctmgr", "--noheader", "--parsable2", "show", *question)
 
-    defaults = accounting("user", user, "format=defaultaccount") or [[""]]
-    account = (cluster.account or os.environ.get("SBATCH_ACCOUNT") or defaults[0][0]).lower()
+    questions = [
+        ("user", user, "format=defaultaccount"),
+        ("assoc", f"user={user}", "format=account,partition,defaultqos,maxsubmit"),
+        ("qos", "format=name,maxsubmitjobsperuser,maxsubmitjobsperaccount"),
+    ]
+    with ThreadPoolExecutor() as pool:  # each answer takes tenths of a second
+        defaults, associations, qualities = pool.map(accounting, questions)
+    account = (cluster.account or os.environ.get("SBATCH_ACCOUNT") or (defaults[0][0] if defaults else "")).lower()
     qos = cluster.qos or os.environ.get("SBATCH_QOS")
     queued = ask_table("squeue", "--noheader", "--array", "--all", f"--user={user}", "--format=%a|%q|%P")
-    rows = accounting("assoc", f"user={user}", f"account={account}", "format=partition,defaultqos,maxsubmit")
+    rows = [row for own, *row in associations if own == account]
     # An association for this very partition beats the general one.
     for only, default_qos, limit in sorted(row for row in rows if row[0] in ("", partition.get("PartitionName")))[-1:]:
         qos = qos or default_qos
         if limit:
             yield int(limit) - sum(job[0] == account and only in ("", job[2]) for job in queued)
     qos = qos or "normal"
-    for name, *limits in accounting("qos", "format=name,maxsubmitjobsperuser,maxsubmitjobsperaccount"):
+    for name, *limits in qualities:
         if name in (qos, partition.get("QoS")):
             counted = sum(job[1] == name if name == qos else job[2] == partition["PartitionName"] for job in queued)
             yield from (int(limit) - counted for limit in limits if limit)
