@@ -70,6 +70,7 @@ def test_a_wider_grid_computes_only_the_new_part_and_equals_a_fresh_run(study):
     wider = ["grid.protocols=[seen]", "episodes.test=7", "grid.shots=[1,3,5]"]
     run, plan = study.complete("grid.protocols=[seen]", "grid.methods=[paper]")
     before, trained_at = timings(run.root), run.weights(plan.tasks[0]).stat().st_mtime_ns
+    assert run.weights(plan.tasks[0]).stat().st_mode == run.plan.stat().st_mode  # a colleague can read both
     study.complete(*wider)
     assert before.items() < timings(run.root).items()
     assert run.weights(plan.tasks[0]).stat().st_mtime_ns == trained_at

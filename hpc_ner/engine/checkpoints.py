@@ -75,7 +75,7 @@ def save_checkpoint(
         engine.save_checkpoint(str(folder), tag=target.name, save_latest=False)
         ranks.gather(None)
         if ranks.is_first:
-            save_file(best_weights, target / "best.safetensors")
+            _save_tensors(best_weights, target / "best.safetensors")
             for path in target.iterdir():
                 flush_to_disk(path)
             sizes = {path.name: path.stat().st_size for path in target.iterdir()}
@@ -126,7 +126,15 @@ def save_weights(path: Path, encoder: Encoder, rows: TrainedRows | None, state: 
     write_json(path.with_name("history.json"), {"validations": state.validations, "seconds": state.seconds})
     tensors = snapshot(encoder) | ({"rows": snapshot(rows)["weight"]} if rows else {})
     with writing(path) as aside:
-        save_file(tensors, aside, {"hpc_ner_format": str(FORMAT_VERSION), "types": json.dumps(rows and rows.types)})
+        _save_tensors(tensors, aside, {"hpc_ner_format": str(FORMAT_VERSION), "types": json.dumps(rows and rows.types)})
+
+
+def _save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:
+    """As readable as the run's other files: safetensors would make it its owner's alone."""
+    path.touch()
+    mode = path.stat().st_mode
+    save_file(tensors, path, metadata)
+    path.chmod(mode)
 
 
 def drop_training_state(folder: Path) -> None:
