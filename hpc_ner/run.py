@@ -76,6 +76,10 @@ class Task:
     cost: float = 0.0
     """Estimated seconds, by which tasks are ordered and packed."""
 
+    @property
+    def keeps_weights(self) -> bool:
+        return self.training is None or self.training.settings.keep_weights
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:

@@ -22,7 +22,7 @@ import psutil
 
 from hpc_ner.cluster.jobs import in_flight
 from hpc_ner.cluster.status import read_status
-from hpc_ner.report.records import count_recorded
+from hpc_ner.engine.task import saved_work
 from hpc_ner.run import Run, checkpoints_in
 from tests.builders import Study, cli, outcome, save_tiny_model, wait_for
 from tests.sandbox import drain, sandbox, slurm_says
@@ -93,8 +93,7 @@ class Chaos:
         return [child for child in psutil.Process(started.pid).children() if "spawn_main" in " ".join(child.cmdline())]
 
     def _saved(self, task):
-        recorded, _ = count_recorded(self.run, task, self.plan.config.episodes.test)
-        return [recorded, int(self.run.weights(task).exists()), max(checkpoints_in(self.run.training(task)), default=0)]
+        return saved_work(self.run, self.plan.config, task)
 
     def inject(self, fault, rng):
         """What landed where, or None once the grid has ended."""

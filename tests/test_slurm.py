@@ -12,6 +12,7 @@ import torch
 from safetensors.torch import load_file
 
 import hpc_ner
+from hpc_ner.cluster.grid import run_grid
 from hpc_ner.cluster.jobs import in_flight, read_jobs
 from hpc_ner.cluster.scripts import TEMPLATES
 from hpc_ner.run import Run, checkpoints_in
@@ -142,6 +143,24 @@ def test_two_shells_at_once_submit_thirty_tasks_once_in_arrays_that_fit(study):
         assert "Cancelled 3 jobs" in cli("cancel", run.root).stdout
     assert not in_flight(run)
     assert {task["state"] for task in study.status()} == {"cancelled"}
+
+
+def test_a_changed_grid_keeps_a_tasks_place_and_leaves_no_needless_job(study):
+    def queued_after(*settings):
+        run_grid(study.load("sites/sandbox", *settings), wait=False)
+        return sorted(int(job) for job, flight in in_flight(run).items() if not flight.is_reducer)
+
+    run, _ = study.complete("episodes.test=1")
+    with nothing_starts():
+        (first,) = queued_after()
+        _, wider = queued_after("episodes.test=5")
+        oldest, widest = queued_after("episodes.test=6")
+        assert first == oldest < wider < widest
+        assert f"Dependency=afterany:{first}(" in shown(widest)
+        assert queued_after("episodes.test=6") == [first, widest]
+        assert len(queued_after("grid.protocols=[seen]")) == 1
+        assert queued_after("episodes.test=1") == []
+        cli("cancel", run.root)
 
 
 @pytest.mark.parametrize(

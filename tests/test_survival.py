@@ -148,6 +148,17 @@ def test_weights_need_not_be_kept(study):
     assert {row["episodes"] for row in read_csv(run.report / "summary.csv")} == {"46"}
 
 
+@pytest.mark.parametrize(("later", "is_kept"), [("episodes.test=5", False), ("train.keep_weights=true", True)])
+def test_a_task_leaves_its_weights_to_a_grid_that_came_while_it_waited(study, later, is_kept):
+    settings = ["grid.protocols=[seen]", "train.keep_weights=false", "train.max_episodes=2", "grid.methods=[ridge]"]
+    run, queued = study.prepare(*settings)
+    _, latest = study.prepare(*settings, later)
+    run_task(run, queued.config, queued.tasks[0], workers.work_here)
+    assert run.weights(latest.tasks[0]).exists()
+    run_task(run, latest.config, latest.tasks[0], workers.work_here)
+    assert run.weights(latest.tasks[0]).exists() == is_kept
+
+
 def test_a_local_grid_restarts_a_killed_task_and_obeys_cancel(study):
     settings = ["grid.protocols=[seen]", "grid.seeds=[0,1]", "train.max_episodes=5000", "train.patience=9999"]
     run, plan = study.prepare(*settings)

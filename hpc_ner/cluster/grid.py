@@ -52,9 +52,9 @@ def run_grid(config: Config, *, wait: bool) -> None:
         tasks = [task for task, (done, planned) in zip(plan.tasks, counts, strict=True) if done < planned]
         if not tasks:
             console.say("Every episode is already recorded.")
-        elif on_slurm:
+        if on_slurm:
             slurm.submit(run, plan, tasks)
-        else:
+        elif tasks:
             run_locally(run, plan, tasks)
     if tasks and on_slurm:
         if not wait:

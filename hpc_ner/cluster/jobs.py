@@ -22,6 +22,8 @@ class Job:
     """Hashes the cells that the task had when this was submitted."""
     log: str
     """Slurm's own, relative to the run folder."""
+    follows: list[str] = field(default_factory=list)
+    """The task's jobs that were still in flight then."""
 
 
 @dataclass(kw_only=True)

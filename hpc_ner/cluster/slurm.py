@@ -25,12 +25,14 @@ def require_slurm() -> None:
 
 
 def submit(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
-    """Submit the tasks that no job in flight will finish, then a reducer that waits for all jobs."""
+    """Of the unfinished `tasks`, submit those that no job in flight will finish, then a reducer that waits for all."""
     submission = _Submission(run, plan)
+    submission.cancel_needless(tasks)
+    if not tasks:
+        return
     fresh = [task for task in tasks if not submission.is_covered(task)]
     if len(fresh) < len(tasks):
         console.say(f"{len(tasks) - len(fresh)} of {len(tasks)} tasks are already queued or running.")
-    submission.cancel_unplanned()
     try:
         with clean_environment(plan.config.cluster):
             if fresh:
@@ -58,20 +60,24 @@ class _Submission:
         progress = self._run.read_progress(task)
         return self._flying[job.id].will_work and (progress.state, progress.job) != ("failed", job.id)
 
-    def cancel_unplanned(self) -> None:
-        """Waiting jobs of an earlier grid whose results no report would show."""
-        planned = {self._jobs.tasks[task.id].id for task in self._plan.tasks if task.id in self._jobs.tasks}
-        unplanned = {job.id for job in self._jobs.tasks.values()} - planned
-        if waiting := self._waiting(unplanned):
+    def cancel_needless(self, unfinished: Sequence[Task]) -> None:
+        """Waiting jobs of earlier grids. A task keeps its place in the queue, but no follower with outdated work."""
+        known = {job for task_id in self._jobs.tasks for job in self._flying_for(task_id)}
+        planned = {job for task in self._plan.tasks for job in self._flying_for(task.id)}
+        needed: set[str] = set()
+        for task in unfinished:
+            own = self._flying_for(task.id)
+            needed.update(own if self.is_covered(task) else own[:-1] or own)
+        if waiting := self._waiting(known - needed):
             self._cancel(waiting)
             console.say(f"Cancelled {console.count(len(waiting), 'waiting job')} that this grid no longer holds.")
-        if running := sorted(unplanned.intersection(self._flying)):
+        if running := sorted(self._flying.keys() & (known - planned)):
             console.say(f"Jobs of an earlier grid still run. To stop them: scancel {' '.join(running)}")
             self._ignored.update(running)
 
     def submit_tasks(self, tasks: Sequence[Task]) -> None:
         # A task whose earlier job is still in flight follows that job, and must not hold up the others.
-        groups = [[task for task in tasks if bool(self._earlier_job(task)) == follows] for follows in (False, True)]
+        groups = [[task for task in tasks if bool(self._flying_for(task.id)) == follows] for follows in (False, True)]
         groups = [group for group in groups if group]
         old_reducers = self._waiting({job for job, flight in self._flying.items() if flight.is_reducer})
         limits = read_limits(self._cluster, len(self._flying))
@@ -97,16 +103,16 @@ class _Submission:
 
     def _submit_array(self, packs: list[list[Task]]) -> None:
         run, tasks = self._run, [task for own in packs for task in own]
+        earlier = {task.id: self._flying_for(task.id) for task in tasks}
         # A throttle holds within one array only.
-        after = (
-            self._arrays() if self._cluster.max_parallel else sorted(set(filter(None, map(self._earlier_job, tasks))))
-        )
+        after = self._arrays() if self._cluster.max_parallel else sorted(set().union(*earlier.values()))
         script = task_script(run, self._cluster, after)
         write_json(script.folder / "plan.json", Plan(config=self._plan.config, tasks=tasks))
         call = partial(run_tasks, str(run.root), str(script.folder / "plan.json"))
         submitted = script.executor().map_array(call, [[task.id for task in own] for own in packs])
         for own, job in zip(packs, submitted, strict=True):
-            self._jobs.tasks |= {task.id: self._describe(job, self._work(task)) for task in own}
+            for task in own:
+                self._jobs.tasks[task.id] = self._describe(job, work=self._work(task), follows=earlier[task.id])
             self._flying[job.job_id] = Flight("PENDING", "", is_reducer=False)
         write_jobs(run, self._jobs)
         packed = f", packed into {len(packs)} for the submit limit," if len(packs) < len(tasks) else ""
@@ -115,12 +121,13 @@ class _Submission:
     def _work(self, task: Task) -> str:
         return digest(task.evaluations, self._plan.config.episodes.test)
 
-    def _describe(self, job: submitit.Job[Any], work: str = "") -> Job:
-        return Job(id=job.job_id, work=work, log=str(job.paths.stdout.relative_to(self._run.root)))
+    def _describe(self, job: submitit.Job[Any], **more: Any) -> Job:
+        return Job(id=job.job_id, log=str(job.paths.stdout.relative_to(self._run.root)), **more)
 
-    def _earlier_job(self, task: Task) -> str | None:
-        job = self._jobs.tasks.get(task.id)
-        return job.id if job and job.id in self._flying else None
+    def _flying_for(self, task_id: str) -> list[str]:
+        """Oldest first."""
+        job = self._jobs.tasks.get(task_id)
+        return [own for own in (*job.follows, job.id) if own in self._flying] if job else []
 
     def _arrays(self) -> list[str]:
         return sorted({array_of(job) for job in self._flying.keys() - self._ignored})

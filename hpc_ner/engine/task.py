@@ -12,7 +12,7 @@ from hpc_ner.config import Config
 from hpc_ner.engine import signals
 from hpc_ner.engine.progress import Reporter, log_to_stderr
 from hpc_ner.engine.workers import Trouble, work_in_processes
-from hpc_ner.errors import WorkError
+from hpc_ner.errors import InputError, WorkError
 from hpc_ner.locks import lock_at
 from hpc_ner.report.records import count_recorded
 from hpc_ner.run import Run, Task, checkpoints_in
@@ -36,7 +36,7 @@ def run_task(run: Run, config: Config, task: Task, attempt: Attempt = work_in_pr
         _wait_for(lock, reporter)
         try:
             _attempt_until_done(run, config, task, attempt, reporter)
-            if task.training and not task.training.settings.keep_weights:
+            if _may_drop_weights(run, task):
                 run.weights(task).unlink(missing_ok=True)
             reporter.update(state="done", error=None)
             log.info("%s is done", task.name)
@@ -52,6 +52,27 @@ def current_job() -> str | None:
     if "SLURM_ARRAY_JOB_ID" in os.environ:
         return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
     return os.environ.get("SLURM_JOB_ID")
+
+
+def saved_work(run: Run, config: Config, task: Task) -> list[int]:
+    """How far the work on disk is. It grows with every save."""
+    recorded, _ = count_recorded(run, task, config.episodes.test)
+    return [recorded, int(run.weights(task).exists()), max(checkpoints_in(run.training(task)), default=0)]
+
+
+def _may_drop_weights(run: Run, task: Task) -> bool:
+    """A later grid than this task's may keep them, or have more to test with them."""
+    if task.keeps_weights:
+        return False
+    try:
+        latest = run.read_plan()
+    except InputError:  # a later release's, which this copy of the package cannot read
+        return False
+    for own in latest.tasks:
+        if own.id == task.id:
+            recorded, planned = count_recorded(run, own, latest.config.episodes.test)
+            return recorded == planned and not own.keeps_weights
+    return True
 
 
 def _wait_for(lock: BaseFileLock, reporter: Reporter) -> None:
@@ -72,7 +93,7 @@ def _attempt_until_done(run: Run, config: Config, task: Task, attempt: Attempt, 
         if recorded == planned:
             return
         signals.stop_if_told()
-        _note_start(run, task, recorded, reporter)
+        _note_start(saved_work(run, config, task), reporter)
         for folder in (run.training(task), *map(run.records, task.evaluations)):
             drop_unfinished(folder)
         trouble = attempt(run, config, task)
@@ -90,10 +111,9 @@ def _attempt_until_done(run: Run, config: Config, task: Task, attempt: Attempt, 
             time.sleep(RETRY_PAUSE_S * reporter.read().idle_starts)
 
 
-def _note_start(run: Run, task: Task, recorded: int, reporter: Reporter) -> None:
+def _note_start(saved: list[int], reporter: Reporter) -> None:
     """Counted before the work, so that an ending which leaves no word counts too. A preemption does not."""
     before = reporter.read()
-    saved = [recorded, int(run.weights(task).exists()), max(checkpoints_in(run.training(task)), default=0)]
     goes_on = before.state in ("running", "interrupted") and before.saved == saved
     idle_starts = before.idle_starts + (before.state == "running") if goes_on else 0
     if idle_starts >= MAX_IDLE_STARTS:
