@@ -175,7 +175,7 @@ def test_gzip_jsonl_and_parquet_agree(tmp_path):
         ("c.csv", 'id,word,tag\n1,",O\n1,a,O\n1,",O\n', "line 2: a quote"),
         ("c.csv", "id,word,tag\n1,a,O\n1,b,O\n1,,,O\n", "line 4"),
         ("c.csv", "id,word,tag\n1,a,O\n1,b,O\n1,,O\n", "line 4: the word is empty"),
-        ("c.csv", "tokens,tags\n['a' 'b'],['O' 'B-X']\n", "line 2.*commas"),
+        ("c.csv", "tokens,tags\n['a' ... 'b'],['O' ... 'B-X']\n", "line 2.*whole list"),
         ("c.jsonl", '{"tokens": ["a"], "ner_tags": ["PER"]}', "none is O"),
         ("c.jsonl", '{"tokens": ["a"], "ner_tags": [null]}', "not one tag"),
         ("c.jsonl", '{"tokens": ["a"], "tags": ["O"], "labels": ["O"]}', "tag_column"),

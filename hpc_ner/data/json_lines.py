@@ -1,22 +1,21 @@
 """JSON Lines whose lines have a known shape."""
 
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from hpc_ner.data.readers.base import LineError
+from hpc_ner.data.readers.base import LineError, Reading, Source, explaining
 from hpc_ner.data.readers.files import numbered_lines, text_blocks
-from hpc_ner.errors import InputError, first_line
+from hpc_ner.errors import InputError
 
 Line = TypeVar("Line", bound=BaseModel)
 
 
 def take_lines(path: Path, shape: type[Line], take: Callable[[Line, int], None], encoding: str = "utf-8") -> None:
     """Give `take` each line with its number. Its `InputError` gains the file and the line."""
-    try:
+    with explaining(Source(path, Reading(encoding=encoding), labelled=True)):
         for number, text in numbered_lines(text_blocks(path, encoding)):
             try:
                 if text.strip():
@@ -29,7 +28,3 @@ def take_lines(path: Path, shape: type[Line], take: Callable[[Line, int], None],
                 raise LineError(number, cause) from None
             except InputError as error:
                 raise LineError(number, str(error)) from None
-    except LineError as error:
-        raise InputError(f"{path}{f', line {error.args[0]}' if error.args[0] else ''}: {error.args[1]}") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {first_line(error)}") from error

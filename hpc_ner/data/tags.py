@@ -33,7 +33,7 @@ def spans_of(tags: Sequence[str]) -> list[tuple[int, int, str]]:
 
 def type_key(name: str) -> str:
     """The same for spellings of one type, such as `creative-work` and `Creative_Work`."""
-    return re.sub(r"(?<=\w)[-_ ](?=[^\W\d])|\.$", "", name).casefold()
+    return re.sub(r"(?<=\w)[-_ ]+(?=[^\W\d])|\.$", "", name).casefold()
 
 
 def to_bio(tags: Sequence[str]) -> tuple[tuple[str, ...], int]:

@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hpc_ner.data.readers import split_text
+from hpc_ner.data.readers.base import MAX_LINE_CHARACTERS
+from hpc_ner.data.readers.files import format_suffix, is_gzipped
 from hpc_ner.data.tags import PREFIXED_TAG
 from hpc_ner.errors import InputError, first_line
 
@@ -21,7 +23,6 @@ Kind = Literal["lines", "paragraphs", "documents", "tokens"]
 
 READ_BYTES = 48_000
 MAX_PASSAGE_CHARACTERS = 100_000
-MAX_DOCUMENT_CHARACTERS = 10_000_000
 _TOKEN_SUFFIXES = {
     ".conll",
     ".conllu",
@@ -50,7 +51,7 @@ class Passage:
 @contextmanager
 def opened(path: Path) -> Iterator[Iterator[bytes]]:
     """The bytes as they arrive, so that a slow pipe is answered line by line. `-` is standard input."""
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    opener: Any = gzip.open if is_gzipped(path) else open
     with open(0, "rb", closefd=False) if str(path) == "-" else opener(path, "rb") as file:
 
         def read() -> bytes:
@@ -67,7 +68,7 @@ def find_kind(path: Path, opening: bytes, encoding: str) -> Kind:
     first = text.partition("\n")[0]
     if re.match(r'\{\s*"', first):
         return "documents" if re.search(r'"text":\s*"', first) and '"tokens":' not in first else "tokens"
-    if Path(path.name.lower().removesuffix(".gz")).suffix in _TOKEN_SUFFIXES:
+    if format_suffix(path) in _TOKEN_SUFFIXES:
         return "tokens"
     rows = [line.split() for line in text.splitlines() if line.strip() and not line.startswith("#")]
     tagged = sum(any(cell in ("O", "_") or PREFIXED_TAG.fullmatch(cell) for cell in row[1:]) for row in rows)
@@ -106,8 +107,8 @@ def read_passages(chunks: Iterator[bytes], name: str, kind: Kind, encoding: str)
         if kind != "documents" and len(pending) - done > MAX_PASSAGE_CHARACTERS:
             pause = next(filter(None, (pattern.match(pending, done) for pattern in _LAST_PAUSE)), None)
             cuts.append((pause.end(), pause.end()) if pause else (len(pending), len(pending)))
-        elif len(pending) - done > MAX_DOCUMENT_CHARACTERS:
-            raise InputError(f"{name}, line {line}: a line may hold at most {MAX_DOCUMENT_CHARACTERS:,} characters.")
+        elif len(pending) - done > MAX_LINE_CHARACTERS:
+            raise InputError(f"{name}, line {line}: a line may hold at most {MAX_LINE_CHARACTERS:,} characters.")
         passages, start = [], 0
         for end, following in cuts:
             if (own := pending[start:end]).strip():

@@ -1,16 +1,20 @@
 """What the readers of all formats share."""
 
+import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from hpc_ner.data.tags import Sentence
+from hpc_ner.errors import InputError, first_line
 
 MAX_FILE_BYTES = 1_000_000_000
 MAX_LINE_CHARACTERS = 10_000_000
 MAX_SENTENCE_WORDS = 100_000
 MAX_TYPES = 1_000
+MOST_TITLES = 10
 
 Row = tuple[int, list[str]]
 """A line's number and its cells."""
@@ -57,6 +61,18 @@ class Source:
 
 class LineError(Exception):
     """Arguments: the number of a line or record (0 for the whole file), and what is wrong there."""
+
+
+@contextmanager
+def explaining(source: Source) -> Iterator[None]:
+    """Turns what goes wrong in reading into an `InputError` with the file and the line."""
+    try:
+        yield
+    except LineError as error:
+        number, cause = error.args
+        raise InputError(f"{source.path}{f', {source.unit} {number}' if number else ''}: {cause}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {source.path}: {first_line(error)}") from error
 
 
 def option(key: str) -> str:

@@ -3,9 +3,10 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 from hpc_ner.data.readers import names
-from hpc_ner.data.readers.base import LineError, Row
+from hpc_ner.data.readers.base import MOST_TITLES, LineError, Row
 from hpc_ner.data.readers.schemes import is_tag
 
 SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", " ": "spaces"}
@@ -26,13 +27,19 @@ def find_separator(sample: Sequence[tuple[int, str]], is_csv: bool) -> tuple[str
         return (tagged, len(rows)) if 2 * len(rows) > len(lines) or (tagged and separator in "\t ") else (0, 0)
 
     # Under a header such as `id,text`, spaces are those of sentences.
-    header = re.split("[\t,;]", first := "".join(lines[:1]))
-    is_headed = (is_csv or len(header) > 1) and " " not in first and names.called(names.WORDS + names.TEXTS, header)
-    separator = max((own for own in SEPARATORS if own != " " or not is_headed), key=evidence)
+    header = next((line for at, line in enumerate(lines[:MOST_TITLES]) if _is_header(line, is_csv and not at)), "")
+    separator = max((own for own in SEPARATORS if own != " " or not header), key=evidence)
     if evidence(separator) == (0, 0):
-        separator = "," if is_csv else " "
+        separator = next((own for own in SEPARATORS if own in header), "," if is_csv else " ")
     quoted = sum(any(_QUOTED.fullmatch(cell) for cell in line.split(separator)) for line in lines)
-    return separator, separator in ",;" or (quoted > 1 and quoted > 0.9 * len(lines))
+    is_studio = '"annotation_id"' in header  # its texts may run over many lines
+    return separator, separator in ",;" or is_studio or (quoted > 1 and quoted > 0.9 * len(lines))
+
+
+def _is_header(line: str, may_stand_alone: bool) -> bool:
+    cells = re.split("[\t,;]", line.rstrip(",;"))
+    is_named = names.called(names.WORDS + names.TEXTS + names.TAGS, cells) and not any(map(is_tag, cells))
+    return bool(is_named) and " " not in line and (len(cells) > 1 or may_stand_alone)
 
 
 def _holds_tags(cell: str) -> bool:
@@ -43,7 +50,7 @@ def _holds_tags(cell: str) -> bool:
 
 def split_cells(lines: Lines, separator: str, is_quoted: bool) -> Iterator[Row]:
     """Cells have no spaces round them, and a row has no empty ones at its end."""
-    return _csv_rows(lines, separator) if is_quoted else _tab_rows(lines) if separator == "\t" else _space_rows(lines)
+    return csv_rows(lines, separator) if is_quoted else _tab_rows(lines) if separator == "\t" else _space_rows(lines)
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -65,12 +72,15 @@ def _space_rows(lines: Lines) -> Iterator[Row]:
 
 
 def _tab_rows(lines: Lines) -> Iterator[Row]:
-    for number, line in lines:
+    opening = list(islice(lines := iter(lines), _JUDGED_LINES))
+    width = 1 + max((line.rstrip().count("\t") for _, line in opening), default=0)
+    for number, line in chain(opening, lines):
         cells = line.split("\t")
         if " " in line or not cells[-1]:
             cells = _trimmed(cells)
             if len(cells) == 1 and any(map(is_tag, (spaced := _at_spaces(line))[1:])):
-                cells = spaced  # a line typed in by hand
+                # A line typed in by hand. If it is too wide, its type may hold a space.
+                cells = spaced if len(spaced) <= width or "O" in spaced[1:] else cells
         if '"' in line:
             cells = list(map(_unquoted, cells))
         yield number, cells
@@ -82,13 +92,14 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if is_quoted else cell
 
 
-def _csv_rows(lines: Lines, separator: str) -> Iterator[Row]:
-    texts = (line.rstrip(" ") + "\n" for _, line in lines)
-    reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=True)
+def csv_rows(lines: Lines, separator: str, verbatim: bool = False) -> Iterator[Row]:
+    """Offsets into a text need it `verbatim`, with all its spaces."""
+    texts = ((line if verbatim else line.rstrip(" ")) + "\n" for _, line in lines)
+    reader = csv.reader(texts, delimiter=separator, skipinitialspace=not verbatim, strict=not verbatim)
     number = 1
     try:
         for cells in reader:
-            yield number, _trimmed(cells)
+            yield number, cells[: len(_trimmed(cells))] if verbatim else _trimmed(cells)
             number = reader.line_num + 1
     except csv.Error as error:
         raise LineError(number, f'this is not valid CSV ({error}). Write the word " as """".') from None

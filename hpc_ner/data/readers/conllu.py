@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 
 from hpc_ner.data.readers import names
 from hpc_ner.data.readers.base import LineError, Row, Source, option, shown
@@ -27,7 +26,7 @@ def find_header(opening: Sequence[tuple[int, str]], sample: Sequence[Row]) -> li
     return None
 
 
-def as_table(header: list[str], sample: list[Row], rest: Iterable[Row], source: Source) -> tuple[Layout, Iterator[Row]]:
+def as_table(header: list[str], sample: list[Row], rows: Iterable[Row], source: Source) -> tuple[Layout, Iterator[Row]]:
     body = [(number, cells) for number, cells in sample if len(cells) == len(header) and cells[0][:2] != "# "]
     first = body[0][0] if body else 1
     titles = [number for number, cells in sample if number < first and len(cells) == 1 and cells[0][:1] != "#"]
@@ -40,9 +39,8 @@ def as_table(header: list[str], sample: list[Row], rest: Iterable[Row], source: 
         "tags": (f"{shown(key)} in " if key else "") + names.described(tag, header),
         "sentences": "end at a blank line",
     }
-    rows = chain((row for row in sample if row[0] not in titles), rest)
     layout = Layout(width=3, word=1, tag=2, index=0, first_index="1")
-    return layout, _words_and_tags(rows, header, word, tag, key)
+    return layout, _words_and_tags((row for row in rows if row[0] not in titles), header, word, tag, key)
 
 
 def _attributes(cell: str) -> dict[str, str]:

@@ -3,10 +3,8 @@
 import re
 import sys
 import unicodedata
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
@@ -14,12 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from hpc_ner.data.readers import files, schemes
-from hpc_ner.data.readers.base import MAX_TYPES, Corpus, LineError, RawSentence, Reading, Source, option
+from hpc_ner.data.readers.base import MAX_TYPES, Corpus, LineError, RawSentence, Reading, Source, explaining, option
 from hpc_ner.data.readers.containers import json_records, parquet_records
 from hpc_ner.data.readers.records import record_sentences
 from hpc_ner.data.readers.tables import table_sentences
 from hpc_ner.data.tags import Sentence, to_bio, type_key
-from hpc_ner.errors import InputError, first_line
 
 _AS_FOUND = Reading()
 _MAX_SPELLINGS = 8 * MAX_TYPES
@@ -30,7 +27,7 @@ _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".zip", ".tar", ".bz
 
 def read_corpus(path: Path, reading: Reading = _AS_FOUND) -> Corpus:
     source = Source(path, reading, labelled=True)
-    with _explaining(source):
+    with explaining(source):
         files.check_size(files.decompressed_size(path))
         return _collect(_sentences(source), source)
 
@@ -38,27 +35,16 @@ def read_corpus(path: Path, reading: Reading = _AS_FOUND) -> Corpus:
 def read_examples(records: Iterable[dict[str, Any]], name: str, labels: tuple[str, ...] | None) -> Corpus:
     """Records in memory, as if from a JSON file."""
     source = Source(Path(name), Reading(labels=labels), labelled=True, unit="example")
-    with _explaining(source):
+    with explaining(source):
         return _collect(record_sentences(enumerate(records, 1), source), source)
 
 
 def read_words(path: Path, reading: Reading = _AS_FOUND) -> Iterator[tuple[str, ...]]:
     """Streams the sentences of a token file, labelled or not."""
     source = Source(path, replace(reading, tag_column=None), labelled=False)
-    with _explaining(source):
+    with explaining(source):
         for _, words, _ in _sentences(source):
             yield tuple(words)
-
-
-@contextmanager
-def _explaining(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except LineError as error:
-        number, cause = error.args
-        raise InputError(f"{source.path}{f', {source.unit} {number}' if number else ''}: {cause}") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {source.path}: {first_line(error)}") from error
 
 
 def _sentences(source: Source) -> Iterator[RawSentence]:
@@ -69,6 +55,10 @@ def _sentences(source: Source) -> Iterator[RawSentence]:
         return record_sentences(parquet_records(source), source)
     blocks = files.text_blocks(source.path, source.reading.encoding)
     opening = next(blocks, "")
+    if opening.startswith("version https://git-lfs"):
+        raise LineError(0, "this is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`.")
+    if source.labelled and opening.startswith("#FORMAT=WebAnno"):
+        raise LineError(0, "WebAnno TSV is not read. Export the project as CoNLL 2002.")
     if suffix in (".jsonl", ".json", ".ndjson") or re.match(r'[\s\[]*\{\s*"\w+"\s*:', opening):
         return record_sentences(json_records(opening, blocks, source), source)
     return table_sentences(files.numbered_lines(chain([opening], blocks)), source)

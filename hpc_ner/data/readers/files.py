@@ -11,7 +11,7 @@ from hpc_ner.data.readers.base import MAX_FILE_BYTES, MAX_LINE_CHARACTERS, LineE
 _BLOCK_CHARACTERS = 1 << 18
 
 
-def _is_gzipped(path: Path) -> bool:
+def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
@@ -21,7 +21,7 @@ def format_suffix(path: Path) -> str:
 
 def unzipped(path: Path) -> bytes | None:
     """The content of a gzipped file, for a format that seeks."""
-    if not _is_gzipped(path):
+    if not is_gzipped(path):
         return None
     with gzip.open(path) as file:
         content = file.read(MAX_FILE_BYTES + 1)
@@ -36,14 +36,14 @@ def check_size(size: int) -> None:
 
 def decompressed_size(path: Path) -> int:
     """Counted no further than just past the limit."""
-    if not _is_gzipped(path):
+    if not is_gzipped(path):
         return path.stat().st_size
     with gzip.open(path) as file:
         return file.seek(MAX_FILE_BYTES + 1)
 
 
 def text_blocks(path: Path, encoding: str) -> Iterator[str]:
-    opener: Any = gzip.open if _is_gzipped(path) else open
+    opener: Any = gzip.open if is_gzipped(path) else open
     advice = f"Save the file as UTF-8, or set {option('encoding')}, as in latin-1, cp1252 or utf-16."
     line = 1
     try:

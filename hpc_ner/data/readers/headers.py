@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 
 from hpc_ner.data.readers import names
-from hpc_ner.data.readers.base import LineError, Reading, Row, shown
+from hpc_ner.data.readers.base import MOST_TITLES, LineError, Reading, Row, shown
 from hpc_ner.data.readers.schemes import is_number, is_tag, types_of
 
-_MOST_TITLES = 10
 _COMMENT = re.compile(r"#+(\s|$)|#[\w.-]+\s*[=:]")  # not a hashtag, whose tag may be mistyped
 
 
@@ -18,8 +17,8 @@ def looks_like_comment(cells: list[str]) -> bool:
 def find_header(rows: Sequence[Row], width: int, reading: Reading, is_spaced: bool) -> Row:
     """Line 0 and no names, if there is none."""
     choices = [reading.word_column, reading.tag_column, reading.sentence_column]
-    given = (frozenset(names.plain(choice) for choice in choices if choice and not choice.isdecimal()),)
-    for at, (number, cells) in enumerate(rows[:_MOST_TITLES]):
+    given = names.given(*(choice for choice in choices if choice and not choice.isdecimal()))
+    for at, (number, cells) in enumerate(rows[:MOST_TITLES]):
         if any(map(is_tag, cells[1:])) and not names.called(names.WORDS, cells[1:]):
             break
         if len(cells) < width or (is_spaced and len(cells) > width):
@@ -40,10 +39,10 @@ def after_titles(sample: Sequence[Row], body: Sequence[Row], tags: list[str], ta
     prefixed = [value for value in set(tags) if is_tag(value) and value[0] in "BISUbi"]
     kinds = types_of(prefixed or tags[1:]).keys() - {""}
     start = 1
-    for number, cells in body[:_MOST_TITLES]:
+    for number, cells in body[:MOST_TITLES]:
         cell, is_apart = cells[tag] if tag < len(cells) else "", number + 1 in blank
         parts = " ".join(cells).split() or [""]
-        if any(map(is_tag, cells[1:])) or is_tag(cell) or (is_number(cell) and len(cells) == width):
+        if any(map(is_tag, cells[1:] or parts[1:])) or is_tag(cell) or (is_number(cell) and len(cells) == width):
             break
         if len(cells) != width:
             is_bare_word = len(parts) == 1 and parts[0] != "sep=" and not is_apart

@@ -13,6 +13,8 @@ from hpc_ner.data.readers.schemes import is_number, is_tag
 from hpc_ner.data.readers.words import split_text
 
 DOCUMENT_START = "-DOCSTART-"
+LANGUAGE = re.compile(r"^[a-z]{2,6}(-[a-z]+)*:(?=.)")
+"""WikiANN puts it before every word, as in `en:Rome`."""
 MAX_COLUMNS = 200
 _ENOUGH_ROWS = 200
 """For the variety of a column's values to mean something."""
@@ -39,6 +41,7 @@ class Layout:
     """Whether only a sentence's first row has its id."""
     known_tags: frozenset[str] = frozenset()
     """In the sample; for a file with no tags, the values of its last column."""
+    has_languages: bool = False
 
 
 def find_layout(sample: Sequence[Row], source: Source, is_spaced: bool) -> Layout | None:
@@ -47,7 +50,9 @@ def find_layout(sample: Sequence[Row], source: Source, is_spaced: bool) -> Layou
     rows = [row for row in rows if not looks_like_comment(row[1])] or [row for row in rows if is_tag(row[1][-1])]
     if not rows:
         return None
-    width = max(Counter(len(cells) for _, cells in reversed(rows)).items(), key=lambda item: item[1])[0]
+    # Between spaces, only the rows outside entities are sure to have no space in their tag.
+    outside = [row for row in rows if is_spaced and _is_outside(row[1][1:])]
+    width = Counter(len(cells) for _, cells in reversed(outside or rows)).most_common(1)[0][0]
     if width > MAX_COLUMNS:
         raise LineError(rows[0][0], f"its lines have over {MAX_COLUMNS} columns. Put each word on a line of its own.")
     header_line, header = find_header(rows, width, source.reading, is_spaced)
@@ -102,7 +107,12 @@ def find_layout(sample: Sequence[Row], source: Source, is_spaced: bool) -> Layou
         sentence=() if sentence is None else (sentence, *documents),
         is_id_said_once=sentence is not None and not any(a and a == b for a, b in pairwise(columns[sentence])),
         known_tags=frozenset(columns[width - 1 if tag is None else tag]),
+        has_languages=len(columns[word]) > 1 and _share(LANGUAGE.match, columns[word]) > 0.9,
     )
+
+
+def _is_outside(cells: list[str]) -> bool:
+    return "O" in cells and not any(cell[:2] in ("B-", "I-") for cell in cells)
 
 
 def _share(test: Callable[[str], object], column: Column) -> float:

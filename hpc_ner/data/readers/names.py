@@ -24,11 +24,15 @@ SENTENCES = _names(
 )
 DOCUMENTS = _names("doc docid document documentid file filename")
 TEXTS = _names("text", "data content sentence")
-SPANS = _names("spans entities ents", "label labels annotations ner")
+SPANS = _names("spans entities ents", "label labels annotations annotation ner")
 
 
 def plain(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def given(*choices: str) -> Names:
+    return (frozenset(map(plain, choices)),)
 
 
 def called(names: Names, header: Sequence[str]) -> list[int]:
@@ -44,7 +48,7 @@ def chosen(key: str, choice: str, header: Sequence[str], width: int, number: int
     if choice.isdecimal() and len(choice) < 9:
         if 1 <= int(choice) <= width:
             return int(choice) - 1
-    elif found := called((frozenset([plain(choice)]),), header):
+    elif found := called(given(choice), header):
         return found[0]
     names = f", or one of {listed(header)}" if header else ""
     raise LineError(

@@ -35,11 +35,25 @@ def _unwrapped(number: int, value: Any) -> list[dict[str, Any]]:
     if isinstance(value, dict):
         if isinstance(value.get("support"), dict) and isinstance(value.get("query"), dict):
             return [value["support"], value["query"]]
+        if isinstance(value.get("paragraphs"), list) and not _has_content(tuple(value)):
+            return _spacy_sentences(number, value["paragraphs"])
+        if all(isinstance(own, dict) and "0" in own for own in value.values()) and _has_content(tuple(value)):
+            rows = next(iter(value.values()))  # pandas saves a column at a time
+            return [{name: column.get(row) for name, column in value.items()} for row in rows]
         # An object that holds the records, as opposed to a record that holds its annotations.
         lists = [key for key in _WRAPPERS if isinstance(value.get(key), list)]
         if len(lists) == 1 and not _has_content(tuple(key for key in value if key != lists[0])):
             return [_as_record(number, inner) for inner in value[lists[0]] if inner is not None]
     return [_as_record(number, value)]
+
+
+def _spacy_sentences(number: int, paragraphs: list[Any]) -> list[dict[str, Any]]:
+    """The training format of spaCy 2."""
+    try:
+        sentences = [own["tokens"] for paragraph in paragraphs for own in paragraph["sentences"]]
+        return [{"words": [at["orth"] for at in own], "ner": [at.get("ner") for at in own]} for own in sentences]
+    except (TypeError, KeyError):
+        raise LineError(number, "spaCy's paragraphs must hold sentences of tokens, each with its 'orth'.") from None
 
 
 def _has_content(fields: tuple[str, ...]) -> bool:
@@ -48,11 +62,20 @@ def _has_content(fields: tuple[str, ...]) -> bool:
 
 def _as_record(number: int, value: Any) -> dict[str, Any]:
     match value:
+        case {"fields": dict(fields), "responses": dict(questions)}:  # Argilla 2, in the shape of Label Studio's task
+            answers = [own for given in questions.values() if isinstance(given, list) for own in given]
+            versions = [own["value"] for own in answers if isinstance(own, dict) and _may_be_spans(own.get("value"))]
+            done = versions if value.get("status", "completed") == "completed" else []
+            return {"data": fields, "annotations": [{"result": [{"value": span} for span in own]} for own in done]}
         case dict():
             return value
         case [str(text), dict(annotations)]:  # spaCy's training pairs
             return {**annotations, "text": text}
     raise LineError(number, f"{shown(value)} is not an object with tokens and tags, or with text and spans.")
+
+
+def _may_be_spans(answer: object) -> bool:
+    return isinstance(answer, list) and all(isinstance(item, dict) and "start" in item for item in answer)
 
 
 @lru_cache(maxsize=64)

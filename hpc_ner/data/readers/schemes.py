@@ -35,6 +35,7 @@ def name_tags(lines: Mapping[str, int], labels: Sequence[str] | None, unit: str)
         is_sound = name[:1].isalpha() and name.isprintable() and name.lower() not in _MISSING
         if not is_sound or _STACKED.search(name):
             raise LineError(lines[raw], f"{shown(name)} is not one tag such as O, B-PER or I-PER. {_FIX}")
+    named = _with_one_prefix(named)
     outside = {raw: "O" for raw, name in named.items() if name in ("O", "o")}
     inside = _with_prefixes_first({raw: name for raw, name in named.items() if raw not in outside})
     matches = {raw: PREFIXED_TAG.fullmatch(name) for raw, name in inside.items()}
@@ -73,6 +74,13 @@ def _name_numbers(lines: Mapping[str, int], labels: Sequence[str] | None) -> dic
             raise LineError(lines[raw], f"tag {number} is outside the {len(labels)} labels. Check {option('labels')}.")
         names[raw] = labels[number]
     return names
+
+
+def _with_one_prefix(names: dict[str, str]) -> dict[str, str]:
+    """Spans that were labelled `B-PER` and `I-PER` get a second prefix. `B-cell` alone is a type."""
+    if not any(name[:4] == "B-I-" and f"B-B-{name[4:]}" in names.values() for name in names.values()):
+        return names
+    return {raw: re.sub(r"^B-(?=[BI]-|O$)|^I-(?=O$)|(?<=^I-)[BI]-", "", name) for raw, name in names.items()}
 
 
 def _with_prefixes_first(names: dict[str, str]) -> dict[str, str]:

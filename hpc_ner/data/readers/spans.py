@@ -1,4 +1,4 @@
-"""Text with character spans, as doccano, Prodigy, spaCy and Label Studio export it."""
+"""Text with character spans, as doccano, Prodigy, spaCy, Argilla and Label Studio export it."""
 
 from bisect import bisect_left
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from hpc_ner.data.readers.base import MAX_LINE_CHARACTERS, LineError, Source, op
 from hpc_ner.data.readers.words import split_text
 
 _FEWEST_TO_JUDGE = 3
+_PENDING = ("Default", "Edited", "Discarded")
 _OFFSETS = "Offsets count characters from 0, and the end is the first one after the span."
 
 
@@ -21,7 +22,7 @@ class SpanReader:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._spans = 0
-        self._one_letter_short: list[int] = []
+        self._misplaced: list[int] = []
         self._has_met_chosen = self._has_missed_chosen = False
 
     def are_in(self, record: dict[str, Any], tag_field: str | None) -> bool:
@@ -41,6 +42,7 @@ class SpanReader:
     def read(self, number: int, record: dict[str, Any], has_tokens: bool) -> tuple[list[str], list[str]]:
         """Words and tags; none for a record that its annotator left out."""
         text = self._text(number, record)
+        has_tokens = has_tokens and "annotation_agent" not in record  # Argilla's spans count characters
         spans = self._find(number, record, text, has_tokens) if self._source.labelled else []
         if spans is None:
             self._source.repairs["records passed over as rejected or not annotated"] += 1
@@ -68,16 +70,17 @@ class SpanReader:
         if self._has_missed_chosen and not self._has_met_chosen:
             choice = shown(self._source.reading.tag_column)
             raise LineError(0, f"no record has the field {choice}. Check {option('tag_column')}.")
-        short = self._one_letter_short
-        if len(short) >= _FEWEST_TO_JUDGE and 2 * len(short) > self._spans:
-            raise LineError(short[0], f"most spans stop one letter before the end of a word. {_OFFSETS}")
+        if len(self._misplaced) >= _FEWEST_TO_JUDGE and 2 * len(self._misplaced) > self._spans:
+            cause = "most spans start inside a word, or stop one letter before its end."
+            raise LineError(self._misplaced[0], f"{cause} {_OFFSETS}")
 
     def _note_cuts(self, number: int, text: str, start: int, end: int) -> None:
         self._spans += 1
         cuts = [edge for edge in (start, end) if 0 < edge < len(text) and _is_inside_word(text, edge)]
         self._source.repairs["words parted at the edge of a span"] += len(cuts)
-        if end in cuts and not text[end + 1 : end + 2].isalpha():
-            self._one_letter_short.append(number)
+        # A name may follow a prefix, as in Zulu's uZuma, or come before an ending.
+        if (start in cuts and text[start].islower()) or (end in cuts and not text[end + 1 : end + 2].isalpha()):
+            self._misplaced.append(number)
 
     def _text(self, number: int, record: dict[str, Any]) -> str:
         holder = record["data"] if isinstance(record.get("data"), dict) else record  # Label Studio's task
@@ -99,7 +102,7 @@ class SpanReader:
         return text
 
     def _find(self, number: int, record: dict[str, Any], text: str, has_tokens: bool) -> list[_Span] | None:
-        if record.get("answer") in ("reject", "ignore"):  # Prodigy
+        if _is_left_out(record):
             return None
         if self.omits_chosen(record):
             self._has_missed_chosen = True
@@ -133,6 +136,12 @@ class SpanReader:
         if len(read) > 1:
             raise LineError(number, f"its {len(versions)} annotations disagree. Export one annotation for each task.")
         return sorted(read.pop()) if read else None
+
+
+def _is_left_out(record: dict[str, Any]) -> bool:
+    """By the marks of Prodigy, of Label Studio's JSON-MIN and CSV, and of Argilla 1."""
+    is_pending = "annotation_agent" in record and (record.get("annotation") is None or record.get("status") in _PENDING)
+    return record.get("answer") in ("reject", "ignore") or record.get("annotation_id", 0) in (None, "") or is_pending
 
 
 def _omits_empty(record: dict[str, Any]) -> bool:
@@ -179,6 +188,9 @@ def _span(number: int, item: Any, text: str, has_tokens: bool) -> _Span:
     if isinstance(kind, list) and len(kind) == 1:
         kind = kind[0]
     start, end = _offset(start), _offset(end)
+    if start is not None and end is not None and isinstance(kind, int):
+        advice = "Export the labels' names, as doccano's 'JSONL (Text label)' does."
+        raise LineError(number, f"a span's label is the number {kind}. {advice}")
     if start is None or end is None or not isinstance(kind, str) or not kind.strip():
         raise LineError(number, f'{shown(item)} is not a span with a start, an end and one label, as in [0, 5, "PER"].')
     if not 0 <= start < end <= len(text):

@@ -1,43 +1,50 @@
 """Files with a word a line: column files and CSV."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice, tee
 
 from hpc_ner.console import count
 from hpc_ner.data.readers import conllu, files, names, sentence_rows
 from hpc_ner.data.readers.base import MAX_SENTENCE_WORDS, LineError, RawSentence, Row, Source, option, shown
-from hpc_ner.data.readers.cells import SEPARATORS, find_separator, split_cells
+from hpc_ner.data.readers.cells import SEPARATORS, csv_rows, find_separator, split_cells
 from hpc_ner.data.readers.headers import looks_like_comment
-from hpc_ner.data.readers.layout import DOCUMENT_START, Layout, find_layout
+from hpc_ner.data.readers.layout import DOCUMENT_START, LANGUAGE, Layout, find_layout
 from hpc_ner.data.readers.records import record_sentences
 from hpc_ner.data.readers.schemes import is_tag
 
 _SAMPLE_ROWS = 5_000
+_STUDIO_FILLERS = ["-X-", "_"]
+"""In Label Studio's CoNLL, all that follows these is the tag."""
 _CURES = {" ": "needs tabs between the columns", "\t": "cannot be read"}
 
 
 def table_sentences(lines: Iterator[tuple[int, str]], source: Source) -> Iterator[RawSentence]:
     opening = list(islice(lines, _SAMPLE_ROWS))
     separator, is_quoted = find_separator(opening, files.format_suffix(source.path) == ".csv")
-    rows = split_cells(chain(opening, lines), separator, is_quoted)
-    sample = list(islice(rows, _SAMPLE_ROWS))
+    ahead, lines = tee(chain(opening, lines))
+    sample = list(islice(split_cells(ahead, separator, is_quoted), _SAMPLE_ROWS))
+    rows = split_cells(lines, separator, is_quoted)
     source.layout["format"] = f"columns parted by {SEPARATORS[separator]}"
     if header := conllu.find_header(opening, sample):
         layout, rows = conllu.as_table(header, sample, rows, source)
         return _sentences(rows, layout, source.labelled, "\t")
     if separator != " " and (columns := sentence_rows.find_columns(sample, source)):
-        return record_sentences(sentence_rows.row_records(chain(sample, rows), *columns, source), source)
+        if columns.has_spans and is_quoted and f"{separator} " not in dict(opening).get(columns.header[0], ""):
+            rows = csv_rows(lines, separator, verbatim=True)
+        return record_sentences(sentence_rows.row_records(rows, columns, source), source)
     if (found := find_layout(sample, source, separator == " ")) is None:
-        if number := next((number for number, cells in rows if cells), 0):
+        if number := next((number for number, cells in islice(rows, len(sample), None) if cells), 0):
             raise LineError(number, f"no word comes in the first {_SAMPLE_ROWS:,} lines. Remove them.")
         return iter(())
     _describe(found, source)
-    body = chain((row for row in sample if row[0] >= found.start), rows)
-    return _sentences(body, found, source.labelled, separator)
+    sentences = _sentences(dropwhile(lambda row: row[0] < found.start, rows), found, source.labelled, separator)
+    if not found.has_languages:
+        return sentences
+    return ((numbers, [LANGUAGE.sub("", word) for word in words], tags) for numbers, words, tags in sentences)
 
 
 def _describe(layout: Layout, source: Source) -> None:
-    source.layout["words"] = names.described(layout.word, layout.header)
+    source.layout["words"] = names.described(layout.word, layout.header) + ", less the language" * layout.has_languages
     if layout.tag is not None:
         source.layout["tags"] = names.described(layout.tag, layout.header)
     restarts = "" if layout.index is None else f", or where {names.described(layout.index, layout.header)} starts again"
@@ -62,6 +69,8 @@ def _sentences(rows: Iterable[Row], layout: Layout, labelled: bool, separator: s
                 if words and word_at == 0:
                     raise LineError(number, "a comment stands inside a sentence. Remove it, or add a blank line.")
                 continue
+            if width == 4 and separator == " " and cells[1:3] == _STUDIO_FILLERS and len(cells) > 4 and cells[3] != "O":
+                cells[3:] = [" ".join(cells[3:])]
             _check_width(number, cells, layout, max(word_at, tag_at), separator)
         if index_at is not None and index_at < len(cells):
             if cells[index_at] == layout.first_index and words:
@@ -117,13 +126,15 @@ def _check_width(number: int, cells: list[str], layout: Layout, last_needed: int
     if len(cells) == layout.width:
         return
     if len(cells) > last_needed:
-        has_tag = layout.tag is not None and layout.tag < len(cells) and is_tag(cells[layout.tag])
-        is_shifted = len(cells) > layout.width and is_tag(cells[-1]) and layout.tag == layout.width - 1
-        is_entity = has_tag and layout.tag == last_needed and cells[last_needed].upper() != "O"
-        if separator == " " and is_entity and len(cells) > layout.width and not is_shifted:
+        tag_at = len(cells) if layout.tag is None else layout.tag
+        has_tag = tag_at < len(cells) and is_tag(cells[tag_at])
+        is_parted = separator == " " and len(cells) > layout.width
+        is_shifted = len(cells) > layout.width and is_tag(cells[-1]) and tag_at == layout.width - 1
+        if is_parted and has_tag and tag_at <= last_needed and cells[tag_at].upper() != "O" and not is_shifted:
             found = f"the type in {shown(' '.join(cells))} may have a space in it"
             raise LineError(number, f"{found}. Put tabs between the columns, or remove what follows the tag.")
         is_within = separator != " " and len(cells) <= max(layout.width, len(layout.header))
+        is_shifted = is_shifted or (is_parted and tag_at < layout.word)
         if is_within or (has_tag and not is_shifted) or (separator == "\t" and (has_tag or layout.tag is None)):
             return
     advice = "Correct or remove the line."
