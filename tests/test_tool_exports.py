@@ -123,11 +123,12 @@ def test_a_type_may_look_like_a_tag(tmp_path):
         (lines({"text": "Ada", "annotations": [{"label": 12, "start_offset": 0, "end_offset": 3}]}), "Text label"),
         (lines(argilla2("Ada King", [SPAN], [])), "disagree"),
         (lines({"id": 0, "paragraphs": [{"sentences": [7]}]}), "'orth'"),
+        ("Ada\tx\tB-PER\nleft\ty\nus\tz\n", "line 2.*has 2 columns"),
         ("id,kalimat,label\n1,Ada left,B-PER O\n", "word_column"),
         ("#FORMAT=WebAnno TSV 3.3\n\n#Text=Ada\n1-1\t0-3\tAda\tPER\n", "CoNLL 2002"),
         ("version https://git-lfs.github.com/spec/v1\nsize 9\n", "git lfs pull"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_what_would_be_misread_is_refused(tmp_path, content, told):
     with pytest.raises(InputError, match=told):

@@ -99,7 +99,7 @@ def find_layout(sample: Sequence[Row], source: Source, is_spaced: bool) -> Layou
     return Layout(
         start=start,
         header=header,
-        width=width,
+        width=max(width, word + 1, (tag or 0) + 1 if source.labelled else 0),
         word=word,
         tag=tag,
         index=index,
