@@ -4,6 +4,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from hpc_ner.cluster import slurm
 from hpc_ner.cluster.estimate import Estimator
 from hpc_ner.cluster.inside import run_trial
 from hpc_ner.cluster.jobs import ask_slurm, job_name, last_lines
-from hpc_ner.cluster.limits import UNLIMITED, find_partition, read_limits
+from hpc_ner.cluster.limits import UNLIMITED, Limits, find_partition, read_limits_meanwhile
 from hpc_ner.cluster.scripts import Script, clean_environment, reducer_script, task_script
 from hpc_ner.cluster.snapshot import snapshot_package
 from hpc_ner.config import Cluster, Config
@@ -39,7 +40,7 @@ def examine(config: Config, *, test_job: bool) -> None:
         checks |= {
             "partition": partial(_partition, cluster),
             "GPUs": partial(_gpus, cluster),
-            "limits": partial(_limits, cluster),
+            "limits": partial(_limits, read_limits_meanwhile(cluster)),
             "task job": partial(_accepted, cluster, task_script(run, cluster), "the keys under cluster"),
             "reducer job": partial(_accepted, cluster, reducer_script(run, cluster), "cluster.merge_partition"),
         }
@@ -116,8 +117,8 @@ def _gpus(cluster: Cluster) -> str:
     return f"a task asks for {cluster.gpus_per_task}; nodes have {', '.join(offered) or 'none'}."
 
 
-def _limits(cluster: Cluster) -> str:
-    limits = read_limits(cluster)
+def _limits(asked: Future[Limits]) -> str:
+    limits = asked.result()
     room = "no submit limit was found" if limits.room == UNLIMITED else f"{limits.room} more jobs may be queued"
     return f"an array holds {limits.array_size:,} jobs, and {room}."
 

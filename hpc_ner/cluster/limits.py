@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
@@ -36,6 +36,10 @@ def read_limits(cluster: Cluster, own_jobs: int = 0) -> Limits:
         with suppress(WorkError, FileNotFoundError):
             room = min([room, *_rooms(cluster)])
     return Limits(max(1, min(map(int, sizes), default=1)), room)
+
+
+def read_limits_meanwhile(cluster: Cluster) -> Future[Limits]:
+    return ThreadPoolExecutor(1).submit(read_limits, cluster)
 
 
 def find_partition(name: str | None) -> dict[str, str]:

@@ -1,12 +1,14 @@
 """`grid --dry-run`: what a grid covers and costs, with nothing downloaded, parsed or written."""
 
 from collections.abc import Iterable
+from concurrent.futures import Future
 from pathlib import Path
 
 from hpc_ner import console
 from hpc_ner.cluster.curriculum import corpus_files
 from hpc_ner.cluster.estimate import ASSUMED_TYPES, Estimator
 from hpc_ner.cluster.layout import describe_ranks, lesson_of
+from hpc_ner.cluster.limits import UNLIMITED, Limits, read_limits_meanwhile
 from hpc_ner.config import Config
 from hpc_ner.data.presets import published_types
 from hpc_ner.data.staging import files_at_hand
@@ -18,6 +20,7 @@ USUAL_ARRAY_SIZE = 1001
 
 
 def preview(config: Config) -> None:
+    limits = read_limits_meanwhile(config.cluster) if config.cluster.backend == "slurm" else None
     estimator = Estimator(config)
     cells = [cell for own in estimator.tasks.values() for cell in own]
     sizes = [(f"dataset {name}", _size(files)) for name, files in corpus_files(config, cells).items()]
@@ -32,8 +35,8 @@ def preview(config: Config) -> None:
     console.show_table(("task", "cells", unit), rows)
     console.say("")
     console.show_table(("input", "size"), sizes)
-    if config.cluster.backend == "slurm":
-        _show_scripts(config, len(hours))
+    if limits:
+        _show_scripts(config, len(hours), limits)
     console.say("")
     for line in [*describe_ranks(config), *_missing_thesauri(config, cells)]:
         console.say(line)
@@ -48,12 +51,11 @@ def preview(config: Config) -> None:
     )
 
 
-def _show_scripts(config: Config, tasks: int) -> None:
-    from hpc_ner.cluster.limits import UNLIMITED, Limits, read_limits
+def _show_scripts(config: Config, tasks: int, asked: Future[Limits]) -> None:
     from hpc_ner.cluster.scripts import reducer_script, task_script
 
     try:
-        limits = read_limits(config.cluster)
+        limits = asked.result()
     except (WorkError, FileNotFoundError):
         limits = Limits(USUAL_ARRAY_SIZE, config.cluster.max_jobs or UNLIMITED)
         console.say("\nSlurm gives no answer here, so the site's limits are not known.")
