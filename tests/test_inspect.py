@@ -27,7 +27,7 @@ def test_inspect_shows_how_the_file_was_understood(tmp_path):
 
 def test_the_rarest_type_bounds_the_shots():
     kinds = ["A"] * 8 + ["B"] * 100
-    corpus = Corpus([Sentence((f"w{at}",), (f"B-{kind}",)) for at, kind in enumerate(kinds)], 0)
+    corpus = Corpus([Sentence((f"w{at}",), (f"B-{kind}",)) for at, kind in enumerate(kinds)])
     assert inspect_corpus(corpus).episodes == [Capacity(ways=2, shots=4, query=32, full_query=32)]
 
 

@@ -64,7 +64,8 @@ def test_published_files_give_independently_counted_figures(corpora, name, count
     mentions = [mention for sentence in corpus.sentences for mention in sentence.mentions]
     words = [sentence.words for sentence in corpus.sentences]
     repeats = len(words) - len(set(words))
-    assert (len(words), sum(map(len, words)), len(mentions), len(set(mentions)), corpus.repaired, repeats) == counts
+    repaired = corpus.repairs.get("entities opened by I-", 0)
+    assert (len(words), sum(map(len, words)), len(mentions), len(set(mentions)), repaired, repeats) == counts
     if name.startswith("formats/") or "de_dev" in name:
         assert list(read_words(corpora / name)) == words
 

@@ -182,6 +182,15 @@ def test_all_kinds_of_input_and_output_agree(tagger, tmp_path, capsys):
         tag_input(lambda: tagger, tmp_path / "latin.txt", None, None, Reading())
 
 
+def test_following_the_advice_on_one_files_encoding_leaves_the_other_whole(tiny_models, tmp_path):
+    (tmp_path / "s.conll").write_bytes("in O\nZürich B-LOC\n".encode("cp1252"))
+    (tmp_path / "in.txt").write_text("nach München", encoding="utf-8")
+    arguments = command("tag", "--support", tmp_path / "s.conll", "--model", tiny_models("bert"), tmp_path / "in.txt")
+    assert b"--support-encoding" in subprocess.run(arguments, capture_output=True).stderr
+    done = subprocess.run([*arguments, "--support-encoding", "cp1252"], capture_output=True, check=True)
+    assert json.loads(done.stdout)["text"] == "nach München"
+
+
 def test_a_pipe_is_answered_line_by_line_and_may_close(tiny_models, tmp_path):
     arguments = command("tag", "--support", write_conll(tmp_path / "s.conll", SUPPORT), "--model", tiny_models("bert"))
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

@@ -23,7 +23,7 @@ class FixedFile(CorpusFile):
 
     def read(self) -> Corpus:
         episodes = self.given().episodes
-        return Corpus(list(dict.fromkeys(own for one in episodes for own in (*one.support, *one.query))), 0)
+        return Corpus(list(dict.fromkeys(own for one in episodes for own in (*one.support, *one.query))))
 
     def fingerprint(self) -> str:
         return digest(FIXED_VERSION, file_digest(self.path), self.reading.encoding)

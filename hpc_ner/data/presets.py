@@ -11,7 +11,7 @@ from hpc_ner.data.tags import Sentence, bio_names
 from hpc_ner.errors import InputError, NotDownloadedError, first_line, suggest
 from hpc_ner.storage import digest, file_digest
 
-READER_VERSION = 2
+READER_VERSION = 3
 
 
 @dataclass(frozen=True, kw_only=True)

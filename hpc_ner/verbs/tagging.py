@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from hpc_ner.errors import InputError
 from hpc_ner.verbs.arguments import split_labels
 
 app = typer.Typer()
@@ -42,6 +43,8 @@ def tag(
     tag_column: Annotated[str | None, typer.Option(metavar="COLUMN", help="Of the support.")] = None,
     sentence_column: Annotated[str | None, typer.Option(metavar="COLUMN", help="Of both, too.")] = None,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="Of both files. Output is UTF-8.")] = "utf-8",
+    support_encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Of the support alone.")] = None,
+    input_encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Of INPUT alone.")] = None,
     device: Literal["auto", "cuda", "cpu"] = "auto",
     precision: Literal["fp32", "bf16"] = "fp32",
 ) -> None:
@@ -53,13 +56,19 @@ def tag(
     from hpc_ner.tagger.api import Tagger
     from hpc_ner.tagger.streaming import tag_input
 
-    reading = Reading(word_column=word_column, sentence_column=sentence_column, encoding=encoding)
-    labelled = replace(reading, labels=split_labels(labels), tag_column=tag_column)
+    reading = Reading(word_column=word_column, sentence_column=sentence_column, encoding=input_encoding or encoding)
+    labelled = replace(
+        reading, labels=split_labels(labels), tag_column=tag_column, encoding=support_encoding or encoding
+    )
     load = partial(
         Tagger, support, model, method=method, run=run, task=task, reading=labelled, device=device, precision=precision
     )
     try:
         tag_input(load, source, kind, form, replace(reading, word_column=input_column or word_column))
+    except InputError as error:
+        # --encoding would mend one file and garble the other.
+        own = "--support-encoding" if str(error).startswith((f"{support}:", f"{support},")) else "--input-encoding"
+        raise InputError(str(error).replace("--encoding", own)) from error
     except BrokenPipeError:
         # The reader has all that it wants. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

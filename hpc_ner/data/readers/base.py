@@ -36,13 +36,11 @@ class Reading:
 @dataclass(frozen=True)
 class Corpus:
     sentences: list[Sentence]
-    repaired: int
-    """Entities that opened with `I-`."""
     scheme: str = "BIO"
     layout: dict[str, str] = field(default_factory=dict)
     """The format, and where its parts were found."""
     repairs: dict[str, int] = field(default_factory=dict)
-    """Everything that was mended or passed over, `repaired` included."""
+    """Everything that was mended or passed over."""
 
 
 @dataclass

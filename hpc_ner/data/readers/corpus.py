@@ -96,7 +96,7 @@ def _collect(raw_sentences: Iterable[RawSentence], source: Source) -> Corpus:
     entities = repaired and sum(len(sentence.mentions) for sentence in sentences)
     scheme = schemes.scheme_of({name[0] for name in names.values()}, repaired, entities) if has_prefixes else "IO"
     repairs = Counter({"entities opened by I-": repaired}) + source.repairs
-    return Corpus(sentences, repaired, scheme, source.layout, dict(repairs))
+    return Corpus(sentences, scheme, source.layout, dict(repairs))
 
 
 def _spell_alike(
