@@ -1,6 +1,8 @@
 """The command line: all verbs, and how a failure becomes a message and an exit status."""
 
+import atexit
 import errno
+import gc
 import os
 import sys
 from typing import Annotated
@@ -32,6 +34,7 @@ def _options(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python spends 0.2 s collecting what the exit frees anyway
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # or the Hub client calls home even to read its cache
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not console.out.is_terminal:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import random
 import string
 import subprocess
@@ -167,6 +168,10 @@ def read_csv(path):
 
 def read_jsonl(path):
     return [json.loads(line) for line in Path(path).read_text(encoding="utf-8").splitlines()]
+
+
+def activated():
+    return os.environ | {"SBATCH_MEM_PER_NODE": "1G", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
 
 class Study:

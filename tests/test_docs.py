@@ -7,8 +7,7 @@ from typing import get_args, get_origin
 
 from hpc_ner.config import Config
 from hpc_ner.config_loading import load_config
-from tests.builders import read_csv, read_jsonl
-from tests.test_slurm import activated
+from tests.builders import activated, read_csv, read_jsonl
 
 ROOT = Path(__file__).parent.parent
 

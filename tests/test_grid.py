@@ -193,3 +193,9 @@ def test_a_run_from_a_later_release_is_refused(study):
     (run.root / "run.json").write_text('{"format": 99}')
     with pytest.raises(InputError, match="Upgrade"):
         Run.open(run.root)
+
+
+def test_a_wider_grid_keeps_the_numbers_of_its_tasks(study):
+    _, before = study.prepare()
+    _, after = study.prepare("grid.protocols=[none,seen]")
+    assert [task.name for task in after.tasks] == [before.tasks[0].name, "tiny seen toy en seed 0"]

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,7 +15,7 @@ from hpc_ner.cluster.grid import run_grid
 from hpc_ner.cluster.jobs import in_flight, read_jobs
 from hpc_ner.cluster.scripts import TEMPLATES
 from hpc_ner.run import Run, checkpoints_in
-from tests.builders import cli, command, outcome, read_csv, wait_for
+from tests.builders import activated, cli, command, outcome, read_csv, wait_for
 from tests.sandbox import drain, nothing_starts, slurm_says
 
 pytestmark = pytest.mark.usefixtures("slurm")
@@ -27,10 +26,6 @@ LONG_TRAINING = ["grid.protocols=[seen]", "train.max_episodes=500", "train.valid
 
 def shown(job):
     return slurm_says("scontrol", "show", "job", job)
-
-
-def activated():
-    return os.environ | {"SBATCH_MEM_PER_NODE": "1G", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
 
 def arrays_of(run):
@@ -221,7 +216,13 @@ def test_doctor_names_each_fault_of_a_site(study):
     found = cli("doctor", study.config, "sites/sandbox", *faults, status=1)
     assert "would fail on: task job, reducer job." in found.stderr
     assert "gpu:a100:2" in found.stdout
-    assert "one of: a100, urgent" in cli("doctor", "sites/sandbox", "cluster.partition=gpu", status=1).stdout
+    for fault, told in (
+        ("partition=gpu", "one of: a100, urgent"),
+        ("mem_gb=32", "Lower cluster.mem_gb"),
+        ("constraint=ib", "Check cluster.constraint"),
+    ):
+        found = cli("doctor", "sites/sandbox", f"cluster.{fault}", status=1).stdout
+        assert (told in found, found.count("FAIL")) == (True, 1)
     assert not list(study.folder.glob(".doctor*"))
 
 

@@ -13,13 +13,13 @@ from hpc_ner import console
 from hpc_ner.cluster import slurm
 from hpc_ner.cluster.estimate import Estimator
 from hpc_ner.cluster.inside import run_trial
-from hpc_ner.cluster.jobs import ask_slurm, job_name, last_lines
+from hpc_ner.cluster.jobs import ask_slurm, ask_table, job_name, last_lines
 from hpc_ner.cluster.limits import UNLIMITED, Limits, find_partition, read_limits_meanwhile
 from hpc_ner.cluster.scripts import Script, clean_environment, reducer_script, task_script
 from hpc_ner.cluster.snapshot import snapshot_package
-from hpc_ner.config import Cluster, Config
+from hpc_ner.config import MODEL_ALIASES, Cluster, Config
 from hpc_ner.data.staging import files_at_hand
-from hpc_ner.errors import InputError, NotDownloadedError, WorkError
+from hpc_ner.errors import InputError, NotDownloadedError, WorkError, suggest
 from hpc_ner.locks import lock_at
 from hpc_ner.run import Run
 
@@ -37,14 +37,17 @@ def examine(config: Config, *, test_job: bool) -> None:
     checks |= {f"model {name}": partial(_model, run, source) for name, source in config.models.items()}
     if cluster.backend == "slurm":
         slurm.require_slurm()
+        checks["partition"] = partial(_partition, cluster)
+    if cluster.backend == "slurm" and find_partition(cluster.partition):
         checks |= {
-            "partition": partial(_partition, cluster),
             "GPUs": partial(_gpus, cluster),
             "limits": partial(_limits, read_limits_meanwhile(cluster)),
-            "task job": partial(_accepted, cluster, task_script(run, cluster), "the keys under cluster"),
-            "reducer job": partial(_accepted, cluster, reducer_script(run, cluster), "cluster.merge_partition"),
+            "task job": partial(_accepted, cluster, task_script(run, cluster), _misfit),
+            "reducer job": partial(
+                _accepted, cluster, reducer_script(run, cluster), lambda _: "Check cluster.merge_partition."
+            ),
         }
-    elif test_job:
+    if cluster.backend == "local" and test_job:
         raise InputError("--test-job needs Slurm. Add a site profile, or set cluster.backend=slurm.")
     faults = [name for name, check in checks.items() if not _passes(name, check)]
     if test_job and not faults and not _passes("test job", partial(_trial, config)):
@@ -91,7 +94,8 @@ def _model(run: Run, source: str) -> str:
     try:
         return f"{console.size(sum(path.stat().st_size for path in files_at_hand(source)))} on this machine."
     except NotDownloadedError:
-        raise _Doubt("not downloaded yet, so grid must be run where the Hub can be reached.") from None
+        advice = "" if "/" in source else f" If it is no Hub id: {suggest(source, MODEL_ALIASES)}"
+        raise _Doubt(f"not downloaded yet, so grid must be run where the Hub can be reached.{advice}") from None
 
 
 def _partition(cluster: Cluster) -> str:
@@ -108,10 +112,27 @@ def _partition(cluster: Cluster) -> str:
     return f"{name} is up; time limit {longest}, preemption {partition.get('PreemptMode', 'OFF')}."
 
 
+def _node_kinds(cluster: Cluster, columns: str) -> tuple[str, list[list[str]]]:
+    name = cluster.partition or find_partition(None)["PartitionName"]
+    return name, ask_table("sinfo", "--noheader", "--exact", f"--partition={name}", f"--format={columns}")
+
+
+def _misfit(cluster: Cluster) -> str:
+    """sbatch does not say which of its options no node meets."""
+    name, kinds = _node_kinds(cluster, "%c|%m|%f")
+    cores, megabytes = (max((int(kind[at]) for kind in kinds), default=0) for at in (0, 1))
+    for key, most in (("cpus_per_task", cores), ("mem_gb", megabytes >> 10)):
+        if (getattr(cluster, key) or 0) > most:
+            return f"Lower cluster.{key}: no node of {name} has over {most}."
+    features = {own for kind in kinds for own in kind[2].split(",")} - {"(null)"}
+    if cluster.constraint and cluster.constraint not in features:
+        return f"Check cluster.constraint: the features of {name} are {', '.join(sorted(features)) or 'none'}."
+    return "Check the keys under cluster."
+
+
 def _gpus(cluster: Cluster) -> str:
-    name = find_partition(cluster.partition).get("PartitionName", cluster.partition)
-    listing = ask_slurm("sinfo", "--noheader", "--exact", f"--partition={name}", "--format=%G")
-    offered = sorted(set(re.findall(r"gpu[^,(\s]*", listing)))
+    name, kinds = _node_kinds(cluster, "%G")
+    offered = sorted({own for kind in kinds for own in re.findall(r"gpu[^,(\s]*", kind[0])})
     if cluster.gpus_per_task and cluster.gres and not offered:
         raise WorkError(f"{name} has none. Choose another cluster.partition, or set cluster.gpus_per_task=0.")
     return f"a task asks for {cluster.gpus_per_task}; nodes have {', '.join(offered) or 'none'}."
@@ -123,12 +144,12 @@ def _limits(asked: Future[Limits]) -> str:
     return f"an array holds {limits.array_size:,} jobs, and {room}."
 
 
-def _accepted(cluster: Cluster, script: Script, keys: str) -> str:
+def _accepted(cluster: Cluster, script: Script, advise: Callable[[Cluster], str]) -> str:
     try:
         with clean_environment(cluster):
             ask_slurm("sbatch", "--test-only", stdin=script.text())
     except WorkError as error:
-        raise WorkError(f"{error}. Check {keys}.") from error
+        raise WorkError(f"{error}. {advise(cluster)}") from error
     return "Slurm would accept it."
 
 

@@ -20,7 +20,7 @@ POLL_S = 0.5
 
 
 def run_locally(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
-    free, waiting = _slots(plan.config, len(tasks)), list(reversed(tasks))
+    free, waiting = _slots(plan.config, len(tasks)), sorted(tasks, key=lambda task: -task.cost)
     index_of = {task.id: index for index, task in enumerate(plan.tasks)}
     running: dict[subprocess.Popen[bytes], tuple[Task, dict[str, str]]] = {}
     text = [TextColumn(template, markup=False) for template in ("{task.description}", "{task.fields[phase]}")]
@@ -30,7 +30,7 @@ def run_locally(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
         try:
             while waiting or running:
                 while waiting and free:
-                    task, slot = waiting.pop(), free.pop()
+                    task, slot = waiting.pop(0), free.pop()
                     running[_start(run, index_of[task.id], task, slot)] = task, slot
                     bar_of[task.id] = bars.add_task(task.name, phase="starting")
                     if bars.disable:
@@ -46,7 +46,7 @@ def run_locally(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
                         bars.remove_task(bar_of[task.id])
                         console.say(f"{_ending(process.returncode)} {task.name}")
                         if process.returncode in (-signal.SIGKILL, REQUEUE_STATUS):
-                            waiting.append(task)  # the task itself gives up if it gets nowhere
+                            waiting.insert(0, task)  # the task itself gives up if it gets nowhere
                         elif process.returncode in (-signal.SIGTERM, STOPPED_STATUS):
                             waiting.clear()
         finally:

@@ -46,11 +46,20 @@ def prepare(run: Run, config: Config) -> Plan:
             cell_id = digest(evaluation_id, methods[cell.method], cell.shots, cell.seed)
             evaluations[evaluation_id].cells.append(replace(cell, id=cell_id))
 
-    ordered = sorted(tasks.values(), key=lambda task: -task.cost)
+    earlier = _earlier_indices(run)
+    ordered = sorted(tasks.values(), key=lambda task: (earlier.get(task.id, len(earlier)), -task.cost))
     plan = Plan(config=config, tasks=ordered)
     save_config(config, run.root / "resolved.yaml")
     write_json(run.plan, plan)
     return plan
+
+
+def _earlier_indices(run: Run) -> dict[str, int]:
+    """A wider grid keeps the numbers by which people know its tasks."""
+    try:
+        return {task.id: index for index, task in enumerate(run.read_plan().tasks)}
+    except InputError:
+        return {}
 
 
 def _prepare_models(run: Run, config: Config, episode_files: list[str]) -> dict[str, Model]:

@@ -49,6 +49,9 @@ def preview(config: Config) -> None:
         f"Time: {_rounded(sum(hours.values()))} {unit}, if nothing is done yet and no training stops early. "
         f"Basis: the models' operations on sentences of typical length, at {estimator.rates.basis}.{guess}"
     )
+    console.say(
+        "No corpus or model was read. `prepare` does that and queues nothing; `status` then shows what is left."
+    )
 
 
 def _show_scripts(config: Config, tasks: int, asked: Future[Limits]) -> None:

@@ -1,6 +1,7 @@
 """Each task's state, from the run folder and at most one question to Slurm."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -48,7 +49,7 @@ def read_status(run: Run, plan: Plan) -> list[TaskStatus]:
     ask = cache(partial(_ask, run, jobs.values()))
     if any(run.read_progress(task).state != "done" for task in plan.tasks):
         ask()  # first: a job that ends meanwhile has left its word by the time that the files are read
-    statuses = []
+    statuses, tasks_of = [], Counter(job.id for job in jobs.values())
     for index, task in enumerate(plan.tasks):
         done, planned = count_recorded(run, task, plan.config.episodes.test)
         progress, job = run.read_progress(task), jobs.get(task.id)
@@ -67,7 +68,7 @@ def read_status(run: Run, plan: Plan) -> list[TaskStatus]:
                 evaluated=done,
                 planned=planned,
                 job=job.id if job else progress.job,
-                waiting_for=_waiting_for(flight) if state == "queued" and flight else None,
+                waiting_for=_waiting_for(state, flight, tasks_of[job.id] > 1) if flight and job else None,
                 pid=progress.pid if state == "running" else None,
                 host=progress.host,
                 error=error,
@@ -91,8 +92,14 @@ def _ask(run: Run, jobs: Iterable[Job]) -> dict[str, Flight]:
         return {job.id: Flight("UNKNOWN", "Slurm gives no answer", is_reducer=False) for job in jobs}
 
 
-def _waiting_for(flight: Flight) -> str | None:
-    return "an earlier task of its job" if flight.state == "RUNNING" else flight.reason.removeprefix("None") or None
+def _waiting_for(state: State, flight: Flight, is_packed: bool) -> str | None:
+    if not flight.will_work:
+        return "stopping"
+    if state != "queued":
+        return None
+    if flight.state == "RUNNING":
+        return "an earlier task of its job" if is_packed else "starting"
+    return flight.reason.removeprefix("None") or None
 
 
 def _unfinished(

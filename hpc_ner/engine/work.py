@@ -75,7 +75,7 @@ def _evaluate(run: Run, config: Config, task: Task, hardware: Hardware, ranks: R
             for records in evaluate(encoder, methods, file, blocks, wanted, hardware.precision):
                 write_records(run.records(evaluation), records, provenance)
                 first = evaluation.cells[0]
-                log.info("Recorded %s %s up to episode %d", first.dataset, first.language, records[-1].episode)
+                log.info("Recorded %s %s up to episode %d", first.dataset, first.language, records[-1].episode + 1)
         if ranks.is_first:
             join_records(run.records(evaluation))
     return time.perf_counter() - started

@@ -99,4 +99,4 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Files that 
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, target)
     kept = f", and kept {len(targets) - len(new)} that were there" if len(new) < len(targets) else ""
-    console.say(f"Copied {console.count(len(new), 'file')} to {folder}{kept}.")
+    console.say(f"Copied {console.count(len(new), 'file')} to {folder.resolve()}{kept}.")
