@@ -1,4 +1,4 @@
-# A short training on English, tested on English and German. The val file stands in for the train file.
+# No training, a short one in the test language, and the same on English alone. The val files stand in for the train files.
 output: runs/trained
 datasets:
   wikineural: {preset: wikineural, root: "${oc.env:HPC_NER_DATA}/wikineural", splits: {train: val}}
@@ -6,7 +6,7 @@ grid:
   models: [distilbert]
   languages: [en, de]
   methods: [paper, ridge, structshot]
-  protocols: [from-en]
+  protocols: [none, seen, from-en]
 protocols:
   from-en: {kind: seen, train: {languages: [en]}}
 episodes: {test: 20, val: 4}
