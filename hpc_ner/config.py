@@ -228,6 +228,11 @@ class Config:
         offered = self.datasets[dataset].languages
         return [language for language in self.grid.languages if offered is None or language in offered]
 
+    def training_languages(self, protocol: str, tested: str) -> list[str]:
+        own = self.protocols[protocol]
+        offered = (self.datasets[own.source].languages if own.source in self.datasets else None) or []
+        return sorted(set(own.train.languages or (offered if len(offered) == 1 else [tested])))
+
     def protocols_of(self, dataset: str) -> list[str]:
         """Transfer from a corpus to itself would be `seen` under another name."""
         protocols = ((name, self.protocols[name]) for name in self.grid.protocols)

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
+from itertools import product
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -225,9 +226,9 @@ def _check_dataset(config: Config, name: str, dataset: Dataset) -> None:
             "left out. Add one of its languages to the grid, or set its languages to [] to leave it out."
         )
     for tested in config.datasets:
-        for protocol in (config.protocols[protocol] for protocol in config.protocols_of(tested)):
-            if protocol.kind != "none" and (protocol.source or tested) == name and config.languages_of(tested):
-                languages.update(protocol.train.languages or config.languages_of(tested))
+        for protocol, language in product(config.protocols_of(tested), config.languages_of(tested)):
+            if config.protocols[protocol].kind != "none" and (config.protocols[protocol].source or tested) == name:
+                languages.update(config.training_languages(protocol, language))
     if dataset.languages and (lacking := sorted(languages - set(dataset.languages))):
         raise InputError(
             f"{key} would be trained on in '{lacking[0]}', but its languages are {dataset.languages}. "

@@ -58,10 +58,6 @@ def load_config(arguments: Sequence[str], *, may_lack_grid: bool = False) -> Con
         raise
     if config.cluster.backend == "slurm":  # left to sbatch, it would beat merge_partition too
         config.cluster.partition = config.cluster.partition or os.environ.get("SBATCH_PARTITION")
-    for protocol in config.protocols.values():
-        offered = config.datasets[protocol.source].languages if protocol.source in config.datasets else None
-        if offered and len(offered) == 1:
-            protocol.train.languages = protocol.train.languages or list(offered)
     _anchor_paths(config, layers, default_output=f"results/{paths[0].stem}")
     (check_cluster if may_lack_grid and not config.datasets else check_config)(config)
     _read_custom_methods(config, layers)

@@ -251,3 +251,26 @@ def test_records_with_an_empty_list_of_spans_are_kept_and_counted(tmp_path):
     (path := tmp_path / "c.json").write_text(json.dumps([{"text": "Ada", "label": own} for own in ([], [[0, 3, "X"]])]))
     corpus = read_corpus(path)
     assert (len(corpus.sentences), corpus.repairs) == (2, {"records with no span kept as having no entity": 1})
+
+
+SPANS = "[[0,4,'PER'],[14,18,'LOC']]"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.jsonl", '{"text": "Anna lives in Rome", "label": [[0,4,"PER"],[14,18,"LOC"]], "annotation_id": null}'),
+        ("b.jsonl", '{"text": "Anna lives in Rome", "entities": [[0,4,"PER"],[14,18,"LOC"]], "annotation_agent": "x"}'),
+        ("c.csv", f'text,label\n"Anna lives in Rome", "{SPANS}"\n'),
+        ("d.csv", f'id,text,label\n0, Anna lives in Rome,"{SPANS}"\n'),
+        ("e.conll", "words,tags\n\nAnna B-PER\nlives O\nin O\nRome B-LOC\n"),
+    ],
+)
+def test_a_stray_mark_space_or_title_changes_nothing(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert read_corpus(tmp_path / name).sentences == [(("Anna", "lives", "in", "Rome"), ("B-PER", "O", "O", "B-LOC"))]
+
+
+def test_a_word_is_not_taken_for_a_header(tmp_path):
+    (tmp_path / "a.tsv").write_text("Paris\tB-LOC\nlabel\tO\n[\tO\n")
+    assert read_corpus(tmp_path / "a.tsv").sentences[0].words == ("Paris", "label", "[")

@@ -20,6 +20,7 @@ from hpc_ner.report.export import export_episodes, export_predictions
 from hpc_ner.report.merge import merge
 from hpc_ner.report.outside import score
 from hpc_ner.report.records import read_records, write_records
+from hpc_ner.report.selecting import select
 from tests.builders import Study, make_sentences, read_csv, read_jsonl, write_conll
 from tests.synthetic import fill, plan_only
 
@@ -212,6 +213,8 @@ def test_an_outside_system_joins_the_tables_of_every_protocol(study):
         "oracle · predictions (outside)"
     ] * 2
     assert "oracle were made elsewhere" in contents.methods[0]
+    (chapter,) = Contents(select(collect([run]), {"protocol": ["seen"]})).chapters
+    assert chapter.answer == contents.chapters[1].answer
 
 
 def test_provenance_and_methods_give_what_was_used(study):

@@ -29,7 +29,7 @@ def lesson_of(config: Config, cell: Cell) -> Lesson | None:
     protocol = config.protocols[cell.protocol]
     if protocol.kind == "none":
         return None
-    languages = tuple(sorted(set(protocol.train.languages or [cell.language])))
+    languages = tuple(config.training_languages(cell.protocol, cell.language))
     return Lesson(cell.protocol, protocol.source or cell.dataset, languages)
 
 

@@ -106,7 +106,7 @@ def _protocols(config: Config, cells: Sequence[Scored]) -> Iterator[str]:
             yield f"Under protocol {name}, the models had only their pre-training."
         else:
             source = f" ({protocol.source})" if protocol.source else ""
-            languages = listed(train.languages or ["the test's language"], _MOST)
+            languages = listed(config.training_languages(name, "the test's language"), _MOST)
             yield (
                 f"Under protocol {name}, each model was first trained on {_TRAINED_ON[protocol.kind]}{source}, in "
                 f"{languages}, by {_OBJECTIVES[train.objective]}: at most {train.max_episodes:,} episodes (K = "

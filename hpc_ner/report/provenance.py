@@ -90,7 +90,7 @@ def _training_data(cells: Sequence[Scored]) -> Table:
     for own in cells:
         if training := own.task and own.task.training:
             protocol = own.config.protocols[own.cell.protocol]
-            languages = sorted(set(protocol.train.languages or [own.cell.language]))
+            languages = own.config.training_languages(own.cell.protocol, own.cell.language)
             for role, names in (("train", training.train), ("val", training.val)):
                 for language, name in zip(languages, names, strict=True):
                     files[protocol.source or own.cell.dataset, language, role, name] = own.run

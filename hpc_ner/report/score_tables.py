@@ -23,7 +23,7 @@ def score_tables(board: Board) -> dict[str, Table]:
     if many := {own.cell.dataset for own in board.cells if own.summary.get("ways", 0) > POOLED_ABOVE_WAYS}:
         caption = (
             f"Macro F1 of the counts summed over episodes. Above {POOLED_ABOVE_WAYS} ways a type has few mentions an "
-            "episode, so this is the steadier figure."
+            f"episode, so this is the steadier figure.{_dagger_note(board)}"
         )
         tables["pooled-f1"] = _one_metric(board, "Pooled F1", caption, "pooled_f1", many)
     if any(own.summary.get("unaligned_entities") for own in board.cells):
@@ -82,8 +82,11 @@ def _mean_and_interval(board: Board) -> str:
     episodes = span(score.episodes if score.is_complete else score.planned // len(score.cells) for score in scores)
     seeds = f" under each of {span(len(score.cells) for score in scores)} seeds" if _has_seeds(board) else ""
     holes = "" if all(score.is_complete for score in scores) else " (a/b): only a of b episodes so far, in no average."
-    short = f" {DAGGER} {describe_shortfalls(board.cells, MARKED_BELOW)}" if is_marked(board.cells) else ""
-    return f"Mean ± half the 95% interval, n = {episodes} episodes a cell{seeds}.{holes}{short}"
+    return f"Mean ± half the 95% interval, n = {episodes} episodes a cell{seeds}.{holes}{_dagger_note(board)}"
+
+
+def _dagger_note(board: Board) -> str:
+    return f" {DAGGER} {describe_shortfalls(board.cells, MARKED_BELOW)}" if is_marked(board.cells) else ""
 
 
 def ranking_table(board: Board) -> Table:

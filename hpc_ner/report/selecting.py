@@ -1,7 +1,7 @@
 """`merge --only`: the part of a grid that a paper's table is to show."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from hpc_ner.errors import InputError, suggest
 from hpc_ner.report.collect import Scored
@@ -29,7 +29,18 @@ def select(cells: list[Scored], selection: Selection) -> list[Scored]:
         present = dict.fromkeys(str(own.cell.columns[column]) for own in cells)
         if unknown := [value for value in values if value not in present]:
             raise InputError(f"--only: no cell has the {column} '{unknown[0]}'. {suggest(unknown[0], present)}")
-    kept = [own for own in cells if all(str(own.cell.columns[key]) in values for key, values in selection.items())]
+
+    def meets(own: Scored, columns: Iterable[str]) -> bool:
+        return all(str(own.cell.columns[column]) in selection[column] for column in columns)
+
+    # As in a whole report, an outside system whose protocol no grid has joins those that have its episodes.
+    protocols = {own.cell.protocol for own in cells if own.task}
+    hosted = {own.summary["episodes_id"] for own in cells if meets(own, selection)}
+    kept = []
+    for own in cells:
+        is_guest = own.cell.protocol not in protocols and own.summary["episodes_id"] in hosted
+        if meets(own, selection.keys() - {"protocol"} if is_guest else selection):
+            kept.append(own)
     if not kept:
         raise InputError("--only: no cell meets all these conditions at once. Leave one out.")
     return kept

@@ -44,7 +44,7 @@ def read_trainings(cells: Iterable[Scored]) -> list[Trained]:
                     model=cell.model,
                     protocol=cell.protocol,
                     dataset=protocol.source or cell.dataset,
-                    languages=" ".join(protocol.train.languages or [cell.language]),
+                    languages=" ".join(own.config.training_languages(cell.protocol, cell.language)),
                     seed=cell.seed,
                     history=read_json(path, History),
                 )

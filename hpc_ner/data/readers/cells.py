@@ -30,7 +30,8 @@ def find_separator(sample: Sequence[tuple[int, str]], is_csv: bool) -> tuple[str
     header = next((line for at, line in enumerate(lines[:MOST_TITLES]) if _is_header(line, is_csv and not at)), "")
     separator = max((own for own in SEPARATORS if own != " " or not header), key=evidence)
     if evidence(separator) == (0, 0):
-        separator = next((own for own in SEPARATORS if own in header), "," if is_csv else " ")
+        named = next((own for own in SEPARATORS if own in header), "," if is_csv else " ")
+        separator = " " if 2 * evidence(" ")[0] > len(lines) else named
     quoted = sum(any(_QUOTED.fullmatch(cell) for cell in line.split(separator)) for line in lines)
     is_studio = '"annotation_id"' in header  # its texts may run over many lines
     return separator, separator in ",;" or is_studio or (quoted > 1 and quoted > 0.9 * len(lines))
@@ -90,6 +91,12 @@ def _unquoted(cell: str) -> str:
     """A spreadsheet saves the word `"` as four of them, and a comma between two."""
     is_quoted = ('""' in cell or "," in cell) and _QUOTED.fullmatch(cell)
     return cell[1:-1].replace('""', '"') if is_quoted else cell
+
+
+def pads_cells(body: Sequence[tuple[int, str]], separator: str) -> bool:
+    """Whether the file's habit is a space after the separator, which is then no part of a text."""
+    rows = [cells for _, cells in islice(csv_rows(body, separator, verbatim=True), _JUDGED_LINES) if cells]
+    return 2 * sum(any(cell[:1] == " " for cell in cells[1:]) for cells in rows) > len(rows)
 
 
 def csv_rows(lines: Lines, separator: str, verbatim: bool = False) -> Iterator[Row]:

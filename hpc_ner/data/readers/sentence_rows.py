@@ -31,6 +31,8 @@ def find_columns(sample: Sequence[Row], source: Source) -> Columns | None:
     """None if the table is of another kind."""
     rows = [row for row in sample if row[1]]
     for at, header in enumerate(rows[:MOST_TITLES]):
+        if at and any(map(is_tag, header[1])):
+            break
         if found := _columns_under(header, [cells for _, cells in rows[at + 1 : at + _JUDGED_ROWS]], source):
             source.repairs["title lines passed over"] += at
             return found

@@ -140,8 +140,10 @@ class SpanReader:
 
 def _is_left_out(record: dict[str, Any]) -> bool:
     """By the marks of Prodigy, of Label Studio's JSON-MIN and CSV, and of Argilla 1."""
-    is_pending = "annotation_agent" in record and (record.get("annotation") is None or record.get("status") in _PENDING)
-    return record.get("answer") in ("reject", "ignore") or record.get("annotation_id", 0) in (None, "") or is_pending
+    if record.get("annotation_id", 0) in (None, ""):
+        return not any(own and isinstance(own, list) and isinstance(own[0], list | dict) for own in record.values())
+    is_pending = record.get("annotation", []) is None or record.get("status") in _PENDING
+    return record.get("answer") in ("reject", "ignore") or (is_pending and "annotation_agent" in record)
 
 
 def _omits_empty(record: dict[str, Any]) -> bool:

@@ -6,7 +6,7 @@ from itertools import chain, dropwhile, islice, tee
 from hpc_ner.console import count
 from hpc_ner.data.readers import conllu, files, names, sentence_rows
 from hpc_ner.data.readers.base import MAX_SENTENCE_WORDS, LineError, RawSentence, Row, Source, option, shown
-from hpc_ner.data.readers.cells import SEPARATORS, csv_rows, find_separator, split_cells
+from hpc_ner.data.readers.cells import SEPARATORS, csv_rows, find_separator, pads_cells, split_cells
 from hpc_ner.data.readers.headers import looks_like_comment
 from hpc_ner.data.readers.layout import DOCUMENT_START, LANGUAGE, Layout, find_layout
 from hpc_ner.data.readers.records import record_sentences
@@ -29,7 +29,7 @@ def table_sentences(lines: Iterator[tuple[int, str]], source: Source) -> Iterato
         layout, rows = conllu.as_table(header, sample, rows, source)
         return _sentences(rows, layout, source.labelled, "\t")
     if separator != " " and (columns := sentence_rows.find_columns(sample, source)):
-        if columns.has_spans and is_quoted and f"{separator} " not in dict(opening).get(columns.header[0], ""):
+        if columns.has_spans and is_quoted and not pads_cells(opening[columns.header[0] :], separator):
             rows = csv_rows(lines, separator, verbatim=True)
         return record_sentences(sentence_rows.row_records(rows, columns, source), source)
     if (found := find_layout(sample, source, separator == " ")) is None:
