@@ -263,6 +263,7 @@ SPANS = "[[0,4,'PER'],[14,18,'LOC']]"
         ("b.jsonl", '{"text": "Anna lives in Rome", "entities": [[0,4,"PER"],[14,18,"LOC"]], "annotation_agent": "x"}'),
         ("c.csv", f'text,label\n"Anna lives in Rome", "{SPANS}"\n'),
         ("d.csv", f'id,text,label\n0, Anna lives in Rome,"{SPANS}"\n'),
+        ("quoted.csv", "id,text,label\n0,\" Anna lives in Rome\",\"[[1,5,'PER'],[15,19,'LOC']]\"\n"),
         ("e.conll", "words,tags\n\nAnna B-PER\nlives O\nin O\nRome B-LOC\n"),
     ],
 )

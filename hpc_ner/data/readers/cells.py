@@ -95,8 +95,9 @@ def _unquoted(cell: str) -> str:
 
 def pads_cells(body: Sequence[tuple[int, str]], separator: str) -> bool:
     """Whether the file's habit is a space after the separator, which is then no part of a text."""
-    rows = [cells for _, cells in islice(csv_rows(body, separator, verbatim=True), _JUDGED_LINES) if cells]
-    return 2 * sum(any(cell[:1] == " " for cell in cells[1:]) for cells in rows) > len(rows)
+    outside_quotes = re.sub(r'"[^"]*"', '""', "\n".join(line for _, line in body[:_JUDGED_LINES]))
+    rows = outside_quotes.split("\n")
+    return 2 * sum(f"{separator} " in row for row in rows) > sum(map(bool, rows))
 
 
 def csv_rows(lines: Lines, separator: str, verbatim: bool = False) -> Iterator[Row]:
