@@ -226,6 +226,12 @@ def test_doctor_names_each_fault_of_a_site(study):
     assert not list(study.folder.glob(".doctor*"))
 
 
+def test_a_refused_grid_names_the_key_that_no_node_meets(study, monkeypatch):
+    monkeypatch.setenv("SBATCH_PARTITION", "urgent")
+    refused = cli("grid", study.config, "cluster.backend=slurm", "cluster.mem_gb=32", status=2)
+    assert "Lower cluster.mem_gb: no node of urgent" in refused.stderr
+
+
 @pytest.mark.parametrize("stage", [0, 1, 2])
 def test_two_ranks_take_the_steps_that_one_takes(study, stage):
     settings = ["grid.protocols=[seen]", "train.episodes_per_step=3", "train.max_episodes=7", "train.eps=1e-4"]

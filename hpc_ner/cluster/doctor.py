@@ -13,8 +13,8 @@ from hpc_ner import console
 from hpc_ner.cluster import slurm
 from hpc_ner.cluster.estimate import Estimator
 from hpc_ner.cluster.inside import run_trial
-from hpc_ner.cluster.jobs import ask_slurm, ask_table, job_name, last_lines
-from hpc_ner.cluster.limits import UNLIMITED, Limits, find_partition, read_limits_meanwhile
+from hpc_ner.cluster.jobs import ask_slurm, job_name, last_lines
+from hpc_ner.cluster.limits import UNLIMITED, Limits, find_partition, name_misfit, node_kinds, read_limits_meanwhile
 from hpc_ner.cluster.scripts import Script, clean_environment, reducer_script, task_script
 from hpc_ner.cluster.snapshot import snapshot_package
 from hpc_ner.config import MODEL_ALIASES, Cluster, Config
@@ -42,7 +42,7 @@ def examine(config: Config, *, test_job: bool) -> None:
         checks |= {
             "GPUs": partial(_gpus, cluster),
             "limits": partial(_limits, read_limits_meanwhile(cluster)),
-            "task job": partial(_accepted, cluster, task_script(run, cluster), _misfit),
+            "task job": partial(_accepted, cluster, task_script(run, cluster), name_misfit),
             "reducer job": partial(
                 _accepted, cluster, reducer_script(run, cluster), lambda _: "Check cluster.merge_partition."
             ),
@@ -112,26 +112,8 @@ def _partition(cluster: Cluster) -> str:
     return f"{name} is up; time limit {longest}, preemption {partition.get('PreemptMode', 'OFF')}."
 
 
-def _node_kinds(cluster: Cluster, columns: str) -> tuple[str, list[list[str]]]:
-    name = cluster.partition or find_partition(None)["PartitionName"]
-    return name, ask_table("sinfo", "--noheader", "--exact", f"--partition={name}", f"--format={columns}")
-
-
-def _misfit(cluster: Cluster) -> str:
-    """sbatch does not say which of its options no node meets."""
-    name, kinds = _node_kinds(cluster, "%c|%m|%f")
-    cores, megabytes = (max((int(kind[at]) for kind in kinds), default=0) for at in (0, 1))
-    for key, most in (("cpus_per_task", cores), ("mem_gb", megabytes >> 10)):
-        if (getattr(cluster, key) or 0) > most:
-            return f"Lower cluster.{key}: no node of {name} has over {most}."
-    features = {own for kind in kinds for own in kind[2].split(",")} - {"(null)"}
-    if cluster.constraint and cluster.constraint not in features:
-        return f"Check cluster.constraint: the features of {name} are {', '.join(sorted(features)) or 'none'}."
-    return "Check the keys under cluster."
-
-
 def _gpus(cluster: Cluster) -> str:
-    name, kinds = _node_kinds(cluster, "%G")
+    name, kinds = node_kinds(cluster, "%G")
     offered = sorted({own for kind in kinds for own in re.findall(r"gpu[^,(\s]*", kind[0])})
     if cluster.gpus_per_task and cluster.gres and not offered:
         raise WorkError(f"{name} has none. Choose another cluster.partition, or set cluster.gpus_per_task=0.")

@@ -1,4 +1,4 @@
-"""A site's limits on arrays and queued jobs, and tasks arranged to keep them."""
+"""A site's limits on nodes, arrays and queued jobs, and tasks arranged to keep them."""
 
 import getpass
 import heapq
@@ -50,6 +50,24 @@ def find_partition(name: str | None) -> dict[str, str]:
         if settings.get("PartitionName") == wanted if wanted else settings.get("Default") == "YES":
             return settings
     return {}
+
+
+def node_kinds(cluster: Cluster, columns: str) -> tuple[str, list[list[str]]]:
+    name = cluster.partition or find_partition(None)["PartitionName"]
+    return name, ask_table("sinfo", "--noheader", "--exact", f"--partition={name}", f"--format={columns}")
+
+
+def name_misfit(cluster: Cluster) -> str:
+    """sbatch does not say which of its options no node meets."""
+    name, kinds = node_kinds(cluster, "%c|%m|%f")
+    cores, megabytes = (max((int(kind[at]) for kind in kinds), default=0) for at in (0, 1))
+    for key, most in (("cpus_per_task", cores), ("mem_gb", megabytes >> 10)):
+        if (getattr(cluster, key) or 0) > most:
+            return f"Lower cluster.{key}: no node of {name} has over {most}."
+    features = {own for kind in kinds for own in kind[2].split(",")} - {"(null)"}
+    if cluster.constraint and cluster.constraint not in features:
+        return f"Check cluster.constraint: the features of {name} are {', '.join(sorted(features)) or 'none'}."
+    return "Check the keys under cluster."
 
 
 def _rooms(cluster: Cluster) -> Iterator[int]:

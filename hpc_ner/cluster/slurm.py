@@ -12,7 +12,7 @@ from submitit.core.utils import FailedJobError
 from hpc_ner import console
 from hpc_ner.cluster.inside import run_reducer, run_tasks
 from hpc_ner.cluster.jobs import Flight, Job, array_of, ask_slurm, in_flight, read_jobs, write_jobs
-from hpc_ner.cluster.limits import pack, read_limits
+from hpc_ner.cluster.limits import name_misfit, pack, read_limits
 from hpc_ner.cluster.scripts import clean_environment, reducer_script, task_script
 from hpc_ner.errors import InputError, WorkError
 from hpc_ner.run import Plan, Run, Task
@@ -39,9 +39,14 @@ def submit(run: Run, plan: Plan, tasks: Sequence[Task]) -> None:
                 submission.submit_tasks(fresh)
             submission.submit_reducer()
     except FailedJobError as error:
+        said = " ".join(str(error).split())
+        advice = (
+            "Under a submit limit, set cluster.max_jobs; the reducer, with no GPU, may need cluster.merge_partition."
+        )
+        if "node configuration is not available" in said and not all(map(submission.is_covered, fresh)):
+            advice = name_misfit(plan.config.cluster)
         raise InputError(
-            f"Slurm refused a job: {' '.join(str(error).split())}. `hpc-ner doctor` checks the keys under cluster. "
-            "Under a submit limit, set cluster.max_jobs; the reducer has no GPU, and may need cluster.merge_partition. "
+            f"Slurm refused a job: {said}. {advice} `hpc-ner doctor` checks the rest. "
             "Running grid again submits only what is not queued yet."
         ) from error
 

@@ -61,7 +61,7 @@ def only(key: str, found: Sequence[int], header: Sequence[str], number: int) -> 
     if len(found) > 1:
         columns = " and ".join(described(at, header) for at in found[:8])
         held = key.replace("sentence_", "sentence id_").replace("_column", "s")
-        raise LineError(number, f"{columns} could each hold the {held}. Set {option(key)} to one.")
+        raise LineError(number, f"{columns} could each hold the {held}. Set {option(key)} to the one you want.")
     return found[0] if found else None
 
 
