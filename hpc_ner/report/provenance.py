@@ -70,7 +70,7 @@ def _test_data(cells: Sequence[Scored]) -> Table:
         fullest = max(members, key=lambda own: (own.task is not None, own.summary["episodes"], own.cell.shots))
         summary = fullest.summary
         short = [
-            f"{summary[key]:.1f} from the {part}"
+            f"{summary[key]:.3g} from the {part}"
             for key, part in (("support_shortfall", f"{fullest.cell.shots}-shot support"), ("query_shortfall", "query"))
             if summary.get(key)
         ]
