@@ -8,4 +8,4 @@ grid:
   models: [xlm-r, mbert, distilbert, canine]
   languages: [en, fr, de, it, es]
   methods: [paper, ridge, proto, nnshot, structshot, proto-on-ridge, nnshot-on-ridge, structshot-on-ridge]
-episodes: {test: 20}
+precision: bf16

@@ -9,5 +9,6 @@ grid:
   protocols: [none, seen, from-en]
 protocols:
   from-en: {kind: seen, train: {languages: [en]}}
-episodes: {test: 20, val: 4}
+episodes: {val: 4}
 train: {max_episodes: 100, validate_every: 50, shots: [1], encoder_lr: 1.0e-4}
+precision: bf16
