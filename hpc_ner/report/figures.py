@@ -202,11 +202,15 @@ def learning_figure(board: Board) -> Figure | None:
     title = f"Learning curves, {board.title}" + f" ({len(shown)} of {len(trainings)})" * (len(shown) < len(trainings))
     datasets = list(dict.fromkeys(own.dataset for own in shown))
     figure, panels = _panels(title, datasets, "Training episodes", "Validation F1")
+    is_crowded = len(shown) > 12
     for own in shown:
         if axes := panels.get(own.dataset):
             points, look = own.history.validations, _look(models.index(own.model))
-            best, width = [points.index(own.history.best)], 0.7 if len(shown) > 12 else 1.2
+            best, width = [points.index(own.history.best)], 0.7 if is_crowded else 1.2
             axes.plot([one.episode for one in points], [one.f1 for one in points], markevery=best, lw=width, **look)
+            if not is_crowded:
+                end = (points[-1].episode, points[-1].f1)
+                axes.annotate(printable(own.languages), end, (-4, 3), textcoords="offset points", ha="right", size=7)
     for axes in panels.values():
         axes.set(xlim=(0, None), ylim=(0, min(1.02, max(0.1, 1.08 * max(own.history.best.f1 for own in shown)))))
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
