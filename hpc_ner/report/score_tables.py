@@ -58,7 +58,7 @@ def contest_entry(board: Board, system: System, trials: Trials) -> Entry:
 
 
 def _marked(own: Entry, board: Board, system: System, trials: Trials) -> Entry:
-    return replace(own, margin=own.margin + DAGGER) if is_marked(board.cells_of(system, trials)) else own
+    return replace(own, mark=DAGGER) if is_marked(board.cells_of(system, trials)) else own
 
 
 def shared_note(board: Board, subject: str) -> str:

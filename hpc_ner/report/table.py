@@ -10,11 +10,17 @@ from hpc_ner.report.estimates import Estimate
 @dataclass(frozen=True)
 class Entry:
     text: str
-    margin: str = ""
+    bare_margin: str = ""
     is_leader: bool = False
     is_hole: bool = False
     numbers: Mapping[str, float | str | None] = field(default_factory=dict)
     """What the CSV gives of it, by the statistic's name."""
+    mark: str = ""
+    """Points to a note in the caption."""
+
+    @property
+    def margin(self) -> str:
+        return self.bare_margin + self.mark
 
     @property
     def mean(self) -> float | None:
