@@ -68,18 +68,48 @@ def save_tiny_model(kind, folder):
     if kind == "xlm-roberta":
         pieces = ["<s>", "<pad>", "</s>", "<unk>", "▁", *LETTERS, *(f"▁{word}" for word in FILLER), "<mask>"]
         tokenizer = transformers.XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces])
+    elif kind in ("modernbert", "llama", "gemma", "roberta"):
+        tokenizer = train_bpe(kind)
     else:
         pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *LETTERS, *FILLER, *(f"##{one}" for one in LETTERS)]
         vocabulary = {piece: at for at, piece in enumerate(dict.fromkeys(pieces))}
         tokenizer = transformers.BertTokenizer(vocab=vocabulary, do_lower_case=False)
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "max_position_embeddings": 66}
     sizes |= {"hidden_dim" if kind == "distilbert" else "intermediate_size": 64}
+    sizes |= {"num_key_value_heads": 2, "head_dim": 16} if kind == "gemma" else {}
     config = transformers.AutoConfig.for_model(
         kind, vocab_size=len(tokenizer), pad_token_id=tokenizer.pad_token_id, initializer_range=0.1, **sizes
     )
     transformers.AutoModel.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def train_bpe(kind):
+    """Built like the family's own tokenizer, in which a word's first token holds the space before it."""
+    import transformers
+    from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+
+    backend = Tokenizer(models.BPE())
+    if kind == "gemma":
+        backend.normalizer = normalizers.Replace(" ", "▁")
+        backend.pre_tokenizer = pre_tokenizers.Split("▁", "merged_with_next")
+    elif kind == "llama":
+        words = pre_tokenizers.Split(Regex(r" ?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+|\s+"), "isolated")
+        backend.pre_tokenizer = pre_tokenizers.Sequence([words, pre_tokenizers.ByteLevel(False, use_regex=False)])
+    else:
+        backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    specials = {"bos_token": "<s>", "pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
+    alphabet = list(LETTERS) if kind == "gemma" else pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=len(alphabet) + 60, special_tokens=[*specials.values()], initial_alphabet=alphabet
+    )
+    backend.train_from_iterator((" ".join(sentence.words) for sentence in make_sentences(200, 0)), trainer)
+    backend.post_processor = processors.TemplateProcessing("<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 2)])
+    if kind == "roberta":
+        trained = json.loads(backend.to_str())["model"]
+        return transformers.RobertaTokenizer(trained["vocab"], list(map(tuple, trained["merges"])), mask_token="<unk>")
+    return transformers.TokenizersBackend(tokenizer_object=backend, **specials)
 
 
 def save_tiny_t5(kind, folder, dropout=0.0):

@@ -2,7 +2,7 @@
 
     python -m tests.stored_run
 
-Run it once for each format, with the code of the first release that writes that format. Never write an archive again.
+Run it with a release's own code and libraries. Never write an archive again.
 """
 
 import json
@@ -15,19 +15,24 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
+from hpc_ner import __version__
+from hpc_ner.data.tags import spans_of
 from hpc_ner.engine.signals import Interrupted
 from hpc_ner.engine.task import run_task
 from hpc_ner.engine.workers import work_here
-from hpc_ner.storage import FORMAT_VERSION
 from tests.builders import Study, cli, read_jsonl, save_tiny_model
 
 
-def describe_study(folder):
+def save_narrow_model(kind, folder):
     import transformers  # not above: the tokenizing process imports this file too, and must not find torch
 
-    model = save_tiny_model("bert", folder / "model")
+    model = save_tiny_model(kind, folder)
     narrow = transformers.AutoConfig.from_pretrained(model, hidden_size=12, intermediate_size=12)
     transformers.AutoModel.from_config(narrow).save_pretrained(model)
+
+
+def describe_study(folder):
+    save_narrow_model("xlm-roberta", folder / "model")
     study = Study(folder, "model")
     shutil.rmtree(folder / "de")
     values = json.loads(study.config.read_text()) | {"precision": "auto"}
@@ -71,11 +76,32 @@ def score_and_export(study, expected):
         shutil.copy(study.output / "report" / name, expected)
 
 
+def add_second_run(study):
+    """Two byte-level tokenizers, and an outside system that gives gold in lower case and invents an entity."""
+    values = json.loads(study.config.read_text()) | {"output": "second", "precision": "fp32"}
+    values["models"] = {kind: kind for kind in ("roberta", "modernbert")}
+    values["grid"] = {"models": list(values["models"]), "languages": ["en"], "shots": [1]}
+    for kind in values["models"]:
+        save_narrow_model(kind, study.folder / kind)
+    study.config = study.folder / "second.yaml"
+    study.config.write_text(json.dumps(values, indent=1))
+    cli("grid", study.config)
+    lines = read_jsonl(study.folder / "expected" / "episodes" / "toy.en.1shot.jsonl")
+    for line in lines:
+        line["entities"] = [
+            [{"text": " ".join(words[start:end]), "type": kind.lower()} for start, end, kind in spans_of(tags)]
+            for words, tags in zip(line["query"]["word"], line["query"]["bio"], strict=True)
+        ]
+        line["entities"][0].append({"text": "Atlantis", "type": "loc"})
+    (answers := study.folder / "expected" / "second-answers.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    cli("score", study.folder / "second", answers, "--name", "llm")
+
+
 def pack(folder, archive):
     """With nothing in it that tells of this machine."""
-    for part in ("code", "report"):
-        shutil.rmtree(folder / "run" / part)
-    for path in (*folder.rglob("*.json"), *folder.rglob("*.yaml")):
+    for part in (*folder.glob("*/code"), *folder.glob("*/report")):
+        shutil.rmtree(part)
+    for path in (*folder.rglob("*.json"), *folder.rglob("*.yaml"), *folder.rglob("*.log")):
         text = path.read_text()
         path.write_text(text.replace(str(folder), "/study").replace(f'"{socket.gethostname()}"', '"node1"'))
     with tarfile.open(archive, "x:xz") as file:
@@ -87,4 +113,5 @@ if __name__ == "__main__":
         study = describe_study(Path(name).resolve())
         work(study)
         score_and_export(study, study.folder / "expected")
-        pack(study.folder, Path(__file__).with_name(f"stored-run-{FORMAT_VERSION}.tar.xz"))
+        add_second_run(study)
+        pack(study.folder, Path(__file__).with_name(f"stored-run-{__version__}.tar.xz"))

@@ -14,7 +14,7 @@ from hpc_ner.run import Run, checkpoints_in
 from tests.builders import Study, cli, read_csv, read_jsonl
 
 
-@pytest.fixture(params=["stored-run-1.tar.xz"])
+@pytest.fixture(params=["stored-run-0.1.0.tar.xz", "stored-run-0.2.0.tar.xz"])
 def stored(request, tmp_path):
     study = Study(tmp_path, "model")  # the archive brings its own config and corpus
     with tarfile.open(Path(__file__).with_name(request.param)) as archive:

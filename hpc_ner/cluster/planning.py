@@ -13,13 +13,10 @@ from hpc_ner.data.drawing import EpisodeDrawer
 from hpc_ner.data.staging import stage_model
 from hpc_ner.data.tokenizing import find_tokenized, tokenize, tokenizing_process
 from hpc_ner.errors import InputError
+from hpc_ner.identity import ENCODER_VERSION, TRAINER_VERSION, hashed_settings
 from hpc_ner.method_identity import method_identity
 from hpc_ner.run import Cell, Evaluation, Model, Plan, Run, Task, Training
 from hpc_ner.storage import digest, write_json
-
-# Raise a number whenever a change alters that part's results: stored ones are then computed again.
-ENCODER_VERSION = 1
-TRAINER_VERSION = 1
 
 
 def prepare(run: Run, config: Config) -> Plan:
@@ -97,7 +94,7 @@ def _plan_task(config: Config, name: str, cell: Cell, model: Model, curriculum: 
         identity += [
             TRAINER_VERSION,
             method_identity(config, "paper", model) | {"decoding": None},  # validation has its own
-            vars(protocol.train) | {"languages": None, "checkpoint_every_s": None, "keep_weights": None},
+            hashed_settings(protocol.train) | {"languages": None, "checkpoint_every_s": None, "keep_weights": None},
             {role: [file.identity for file in files] for role, files in drawn.items()},
             (training.keeps_head, config.episodes.val, cell.seed),
         ]

@@ -10,7 +10,6 @@ from hpc_ner.data.tags import Sentence
 from hpc_ner.data.thesaurus import Thesaurus
 from hpc_ner.storage import keyed_seed
 
-AUGMENT_VERSION = 1
 SHORTEST_REPLACED = 4
 """Thesauri take short function words for abbreviations: "in" would become "inch"."""
 

@@ -5,14 +5,15 @@ from functools import cache, lru_cache
 from operator import methodcaller
 
 from hpc_ner.config import Config
-from hpc_ner.data.augment import AUGMENT_VERSION, Augmenter
+from hpc_ner.data.augment import Augmenter
 from hpc_ner.data.fixed import FixedFile, store_fixed
 from hpc_ner.data.presets import CorpusFile
-from hpc_ner.data.sampler import SAMPLER_VERSION, Sampler
+from hpc_ner.data.sampler import Sampler
 from hpc_ner.data.splits import Split, make_pool
 from hpc_ner.data.store import EpisodeFile, write_episodes
 from hpc_ner.data.thesaurus import Thesaurus, find_thesaurus
 from hpc_ner.errors import InputError
+from hpc_ner.identity import AUGMENT_VERSION, SAMPLER_VERSION, hashed_settings
 from hpc_ner.run import Run
 from hpc_ner.storage import digest, file_digest
 
@@ -47,7 +48,7 @@ class EpisodeDrawer:
             return self._take_fixed(split, split.file, count, *shots)
         thesaurus = find_thesaurus(split.language, self._augment.thesaurus) if self._augment.enabled else None
         augmentation = thesaurus and (AUGMENT_VERSION, self._file_digest(thesaurus), self._augment.rate)
-        recipe = (SAMPLER_VERSION, self._settings, augmentation)
+        recipe = (SAMPLER_VERSION, hashed_settings(self._settings), augmentation)
         name = digest(recipe, split.fingerprint(self._fingerprint), count, shots)
         path = self._run.episodes(name)
         if not path.exists():

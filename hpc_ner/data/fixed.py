@@ -12,9 +12,8 @@ from hpc_ner.data.readers import Corpus, Reading
 from hpc_ner.data.sampler import Draw
 from hpc_ner.data.store import write_episodes
 from hpc_ner.errors import InputError
+from hpc_ner.identity import FIXED_VERSION
 from hpc_ner.storage import digest, file_digest
-
-FIXED_VERSION = 1
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,8 @@ from hpc_ner.data.readers import Corpus, Reading, read_corpus
 from hpc_ner.data.readers.schemes import types_of
 from hpc_ner.data.tags import Sentence, bio_names
 from hpc_ner.errors import InputError, NotDownloadedError, first_line, suggest
+from hpc_ner.identity import READER_VERSION
 from hpc_ner.storage import digest, file_digest
-
-READER_VERSION = 3
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,6 @@ from hpc_ner.data.tags import Sentence
 from hpc_ner.errors import InputError
 from hpc_ner.storage import keyed_seed
 
-SAMPLER_VERSION = 1
 MAX_REDRAWS = 200
 MAX_REJECTIONS = 200
 """Sentences that may be passed over in the search for one that keeps an episode's bounds."""

@@ -11,10 +11,10 @@ from typing import Any, Literal
 from hpc_ner.data.staging import Staged
 from hpc_ner.data.store import EpisodeFile, write_pieces
 from hpc_ner.errors import InputError, first_line
+from hpc_ner.identity import TOKENIZING_VERSION
 from hpc_ner.run import Model, Run
 from hpc_ner.storage import digest, read_json, write_json
 
-TOKENIZING_VERSION = 1
 MAX_INPUT_PIECES = {"subword": 512, "seq2seq": 512, "character": 1024}
 KEPT_SPELLINGS = 200_000
 T5_FAMILY = ("t5", "mt5", "umt5")
