@@ -33,8 +33,14 @@ def _options(
     """Benchmark few-shot multilingual named entity recognition, on Slurm or on this machine."""
 
 
+def _skip_final_collection() -> None:
+    """It takes 0.2 s to free what the exit frees anyway. Triton needs it, or reports its objects as leaked."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
-    atexit.register(gc.freeze)  # or Python spends 0.2 s collecting what the exit frees anyway
+    atexit.register(_skip_final_collection)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # or the Hub client calls home even to read its cache
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not console.out.is_terminal:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json, to_jsonable_python
@@ -18,7 +18,6 @@ from hpc_ner.errors import InputError, first_line
 FORMAT_VERSION = 1
 """Stamped on the run folder and on every file in it that outlives a process."""
 
-T = TypeVar("T")
 
 _adapter: Any = cache(TypeAdapter)
 
@@ -80,7 +79,7 @@ def write_json(path: Path, value: object, *, first_wins: bool = False) -> None:
         aside.write_bytes(to_json({"format": FORMAT_VERSION, **to_jsonable_python(value)}, indent=1))
 
 
-def read_json(path: Path, kind: type[T]) -> T:
+def read_json[T](path: Path, kind: type[T]) -> T:
     try:
         stored: dict[str, Any] = json.loads(path.read_bytes())
         check_format(path, stored.pop("format"))

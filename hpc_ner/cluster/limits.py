@@ -9,13 +9,10 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
 
 from hpc_ner.cluster.jobs import ask_slurm, ask_table
 from hpc_ner.config import Cluster
 from hpc_ner.errors import WorkError
-
-T = TypeVar("T")
 
 UNLIMITED = sys.maxsize
 
@@ -100,7 +97,7 @@ def _rooms(cluster: Cluster) -> Iterator[int]:
             yield from (int(limit) - counted for limit in limits if limit)
 
 
-def pack(tasks: Sequence[T], costs: Sequence[float], jobs: int) -> list[list[T]]:
+def pack[T](tasks: Sequence[T], costs: Sequence[float], jobs: int) -> list[list[T]]:
     """At most `jobs` jobs of about equal length: each task, longest first, joins the shortest so far."""
     packs: list[list[T]] = [[] for _ in range(min(jobs, len(tasks)))]
     loads = [(0.0, 0, at) for at in range(len(packs))]

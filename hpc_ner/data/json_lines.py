@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -10,10 +9,10 @@ from hpc_ner.data.readers.base import LineError, Reading, Source, explaining
 from hpc_ner.data.readers.files import numbered_lines, text_blocks
 from hpc_ner.errors import InputError
 
-Line = TypeVar("Line", bound=BaseModel)
 
-
-def take_lines(path: Path, shape: type[Line], take: Callable[[Line, int], None], encoding: str = "utf-8") -> None:
+def take_lines[Line: BaseModel](
+    path: Path, shape: type[Line], take: Callable[[Line, int], None], encoding: str = "utf-8"
+) -> None:
     """Give `take` each line with its number. Its `InputError` gains the file and the line."""
     with explaining(Source(path, Reading(encoding=encoding), labelled=True)):
         for number, text in numbered_lines(text_blocks(path, encoding)):

@@ -126,7 +126,7 @@ class EpisodeFile:
     @cached_property
     def outside_words(self) -> Ints:
         """For each sentence, how many words are tagged O."""
-        return np.add.reduceat(self.tags.values[:] == 0, self.tags.offsets[:-1])
+        return np.asarray(np.add.reduceat(self.tags.values[:] == 0, self.tags.offsets[:-1]))
 
     def _read_sentence(self, number: int) -> Sentence:
         words = tuple(self.vocabulary[word] for word in self.words[number])

@@ -47,7 +47,7 @@ def start_engine(
 
 def take_step(engine: Any, gradients: list[Tensor], scale: float) -> None:
     """Empties `gradients`."""
-    engine.backward(_Given.apply(gradients, scale, *engine.module.parameters()))  # type: ignore[no-untyped-call]
+    engine.backward(_Given.apply(gradients, scale, *engine.module.parameters()))
     engine.step()
 
 

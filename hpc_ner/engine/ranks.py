@@ -3,12 +3,10 @@
 import os
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed
-
-T = TypeVar("T")
 
 _LONGEST_WAIT = timedelta(hours=12)  # a rank with no episodes waits out the others' validation
 
@@ -37,7 +35,7 @@ class Ranks:
         backend = "nccl" if device.type == "cuda" else "gloo"
         distributed.init_process_group(backend, None, _LONGEST_WAIT, self.count, self.rank, store)
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every rank's value, once all have come this far."""
         values = [value] * self.count
         if self.count > 1:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,8 +32,6 @@ from hpc_ner.run import Run, Task, Training
 from hpc_ner.storage import keyed_seed
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 def train(run: Run, task: Task, methods: Methods, hardware: Hardware, ranks: Ranks, reporter: Reporter) -> None:
@@ -101,7 +99,7 @@ class _Trainer:
         reporter.update(train_episode=state.episode)
         raise signals.Interrupted
 
-    def _together(self, share: Callable[[], T]) -> list[T]:
+    def _together[T](self, share: Callable[[], T]) -> list[T]:
         """Every rank's result. If one was told to stop, all drop theirs, and so stop in the same state."""
         own = None
         with suppress(signals.Interrupted):

@@ -99,8 +99,9 @@ def generate(
         scores, kept = scores.masked_fill(ends, -torch.inf).topk(beams)
         bars = [sorted([-np.inf] * beams + [score for score, _ in finished[passage]])[-beams] for passage in live]
         going_on = np.flatnonzero(scores[:, 0].cpu().numpy() / length**choice.length_penalty > bars)
-        parents, pieces = (part.gather(1, kept)[going_on].flatten() for part in (parents, pieces))
-        writer.advance(torch.as_tensor(going_on, device=device), parents)
+        rows_kept = torch.as_tensor(going_on, device=device)
+        parents, pieces = (part.gather(1, kept)[rows_kept].flatten() for part in (parents, pieces))
+        writer.advance(rows_kept, parents)
         choice.advance(parents, pieces)
-        live, scores, texts = live[going_on], scores[going_on], torch.cat([texts[parents], pieces[:, None]], dim=1)
+        live, scores, texts = live[going_on], scores[rows_kept], torch.cat([texts[parents], pieces[:, None]], dim=1)
     return [[piece for piece in max(own)[1] if piece != model.end_piece] for own in finished]

@@ -97,7 +97,7 @@ class _Namer:
         self._scale[: width * values // (values + len(settings.layers))] = 1
 
         known = Mentions(support, tags)
-        targets = known.padded(functional.one_hot(tags[known.starts] // 2, ways).float())
+        targets = known.padded(functional.one_hot(tags[support.tensor(known.starts)] // 2, ways).float())
         counts, examples = targets.sum(dim=1, keepdim=True), self._vectors(known)
         mentions, self._has_example = counts.sum(dim=2, keepdim=True), counts > 0
         self._centre = CENTRING * examples.sum(dim=1, keepdim=True) / mentions.clamp(min=1)

@@ -105,7 +105,7 @@ class StructShotMethod:
         owners = np.repeat(np.arange(len(problems)), [len(problem.query.sentences) for problem in problems])
         tables = torch.stack([self._transitions(problem) for problem in problems])
         log_p, lengths = self._nearest.scores(problems).log_softmax(dim=1), query_lengths(problems)
-        tables = tables.to(log_p.device)[owners]
+        tables = tables.to(log_p.device)[torch.as_tensor(owners, device=log_p.device)]
         return Prediction(io_to_bio(viterbi(log_p, lengths, tables[:, 1:], tables[:, 0]), lengths))
 
 

@@ -97,5 +97,5 @@ class Mentions:
 
     def padded(self, values: Tensor) -> Tensor:
         """From [mentions, n] to [problems, rows, n]; indexing by `places` undoes it."""
-        zeros = values.new_zeros(len(self._sizes), self._sizes.max(), values.shape[1])
+        zeros = values.new_zeros(len(self._sizes), int(self._sizes.max()), values.shape[1])
         return zeros.index_put_(self.places, values)

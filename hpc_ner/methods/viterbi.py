@@ -73,7 +73,8 @@ def decode_spans(word: Tensor, begin: Tensor, end: Tensor, join: Tensor, lengths
     outside, first, middle, last, only = range(5)
     scores = torch.stack([0 * word, word + begin, word + join, word + join + end, word + begin + end], dim=1)
     require_finite(scores)
-    scores[np.cumsum(lengths) - 1, first:last] = -1e30  # no span stays open past its sentence
+    last_words = torch.as_tensor(np.cumsum(lengths) - 1, device=scores.device)
+    scores[last_words, first:last] = -1e30  # no span stays open past its sentence
     transitions = torch.full((5, 5), -torch.inf)
     transitions[[outside, last, only], outside] = transitions[outside, [first, only]] = 0
     transitions[first:last, middle:only] = 0

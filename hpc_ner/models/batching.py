@@ -94,7 +94,7 @@ def padded_batches(inputs: Sequence[Ints], config: Any, pieces: int, device: tor
         for members in np.array_split(same, min(len(same), -(-len(same) * width // pieces))):
             mask = np.arange(width) < lengths[members, None]
             ids = np.full(mask.shape, config.pad_token_id or 0)
-            ids[mask] = np.concatenate([inputs[member] for member in members])
+            ids[mask] = np.concatenate([inputs[member] for member in members.tolist()])
             arguments = {
                 "input_ids": torch.as_tensor(ids, device=device),
                 "attention_mask": torch.as_tensor(mask, device=device).long(),

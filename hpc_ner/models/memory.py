@@ -4,13 +4,10 @@ import gc
 import logging
 import re
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 
 from hpc_ner.errors import WorkError, first_line
-
-T = TypeVar("T")
 
 MAX_HALVINGS = 6
 _halvings = 0
@@ -20,7 +17,7 @@ def fit(size: int) -> int:
     return max(1, size >> _halvings)
 
 
-def within_memory(work: Callable[[], T]) -> T:
+def within_memory[T](work: Callable[[], T]) -> T:
     """`work` must be safe to repeat, and size its batches with `fit`."""
     global _halvings
     while True:

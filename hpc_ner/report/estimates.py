@@ -98,7 +98,7 @@ def _margin(
     alpha: ArrayLike, episode_error: ArrayLike, seed_error: ArrayLike, episodes: int, seeds: ArrayLike
 ) -> Floats:
     """Student's for each source, added in squares: unlike Welch's, it holds its level with two or three seeds."""
-    tail = np.divide(alpha, 2)
+    tail = np.asarray(alpha) / 2
     of_seeds = stdtrit(np.maximum(np.subtract(seeds, 1), 1), tail) * seed_error
     return np.asarray(np.hypot(stdtrit(episodes - 1, tail) * episode_error, of_seeds))
 

@@ -63,7 +63,7 @@ def _untouched(firsts: Ints, lasts: Ints, other_tags: Ints) -> NDArray[np.bool_]
     return np.asarray(np.searchsorted(tagged, firsts) == np.searchsorted(tagged, lasts, side="right"))
 
 
-def ratio(part: NDArray[np.number], whole: NDArray[np.number]) -> Floats:
+def ratio(part: NDArray[np.number], whole: NDArray[np.number] | np.number) -> Floats:
     return np.asarray(part / np.maximum(whole, 1), dtype=np.float64)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from hpc_ner.config import BUILT_IN_METHODS, Methods
 from hpc_ner.data.readers import Reading
@@ -18,8 +18,6 @@ from hpc_ner.tagger.texts import Entity, TaggedText, split_sentences, words_at
 
 BATCH_CHARACTERS = 50_000
 """Characters bound both the words and the pieces of a batch, and so its memory."""
-
-T = TypeVar("T")
 
 
 class Tagger:
@@ -95,7 +93,7 @@ def _checked(words: Sequence[str]) -> tuple[str, ...]:
     return tuple(words)
 
 
-def _batches(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+def _batches[T](items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
     batch, size = [], 0
     for item in items:
         batch.append(item)
