@@ -42,7 +42,7 @@ class PlainEncoder:
     def __init__(self, folder: Path, device: str, precision: str) -> None:
         self.tokenizer = AutoTokenizer.from_pretrained(folder, add_prefix_space=True)
         dtype = torch.bfloat16 if precision == "bf16" else torch.float32
-        self.model = AutoModel.from_pretrained(folder, dtype=dtype).to(device).eval()
+        self.model = AutoModel.from_pretrained(folder, dtype=dtype, use_kernels=False).to(device).eval()
         self.reads_characters = self.model.config.model_type == "canine"
 
     def __call__(self, sentences: list[Sentence], batch: int) -> Tensor:

@@ -19,7 +19,7 @@ class PlainSeq2Seq:
     def __init__(self, folder: Path, types: list[str], config: Config, device: str, precision: str) -> None:
         self.tokenizer, self.config, self.precision = AutoTokenizer.from_pretrained(folder), config, precision
         self.tokenizer.add_tokens([f"<{slash}{name}>" for name in types for slash in ("", "/")])
-        self.base = AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=torch.float32)
+        self.base = AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=torch.float32, use_kernels=False)
         if len(self.tokenizer) > self.base.config.vocab_size:
             self.base.resize_token_embeddings(len(self.tokenizer), pad_to_multiple_of=8)
         self.model = copy.deepcopy(self.base.to(device))

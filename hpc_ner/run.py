@@ -11,6 +11,8 @@ from hpc_ner.storage import read_json, write_json
 
 CELL_COLUMNS = ("model", "dataset", "language", "shots", "method", "protocol", "seed")
 
+Family = Literal["subword", "character", "seq2seq"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Cell:
@@ -34,7 +36,7 @@ class Model:
     id: str
     source: str
     revision: str | None
-    family: Literal["subword", "character", "seq2seq"]
+    family: Family
     tokenizer: str
     prefix: list[int]
     suffix: list[int]

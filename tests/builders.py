@@ -155,11 +155,9 @@ def without_dropout(parent, kind="bert"):
 
 def load_tiny(folder, dtype="float32"):
     """The model, and a function from words to what it reads."""
-    import numpy as np
     import torch
 
     from hpc_ner.data.staging import Staged
-    from hpc_ner.data.store import Spelt
     from hpc_ner.data.tokenizing import Speller
     from hpc_ner.models.registry import load_encoder
 
@@ -167,8 +165,7 @@ def load_tiny(folder, dtype="float32"):
     encoder = load_encoder(folder, speller.describe(Staged("id", "tiny", None)))
 
     def spell(words):
-        spelt = speller.spell(words)
-        return Spelt(np.concatenate(spelt), np.array(list(map(len, spelt))))
+        return speller.spell_sentences([words])[0]
 
     return encoder.place(torch.device("cpu"), getattr(torch, dtype), learning=False), spell
 

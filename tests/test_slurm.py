@@ -100,7 +100,7 @@ def test_the_commands_of_the_cluster_page_run(tmp_path, tiny_models):
     script = "".join([first, f"echo '{json.dumps(site)}' > site.yaml\n", *rest])
     done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=activated(), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "a DeepSpeed step ran" in done.stdout
+    assert "trained distilbert for one DeepSpeed step, then tested" in done.stdout
     assert outcome(tmp_path / "my-study/results/demo") == outcome(tmp_path / "my-study/results/plain")
 
 
@@ -223,6 +223,19 @@ def test_doctor_names_each_fault_of_a_site(study):
     ):
         found = cli("doctor", "sites/sandbox", f"cluster.{fault}", status=1).stdout
         assert (told in found, found.count("FAIL")) == (True, 1)
+    assert not list(study.folder.glob(".doctor*"))
+
+
+def test_the_test_job_trains_and_tests_every_model_and_names_one_that_fails(study, tiny_models):
+    broken = shutil.copytree(tiny_models("bert"), study.folder / "broken")
+    (broken / "config.json").write_text(
+        json.dumps(json.loads((broken / "config.json").read_text()) | {"num_hidden_layers": 3})
+    )
+    arguments = ["doctor", study.config, "sites/sandbox", "--test-job", f"models.t5={tiny_models('mt5')}"]
+    passed = cli(*arguments, "grid.models=[tiny,t5]", "methods.seq2seq.steps=1")
+    assert "trained tiny and t5 for one DeepSpeed step, then tested" in passed.stdout
+    failed = cli(*arguments, f"models.tiny={broken}", status=1)
+    assert re.search("FAIL  test job: .*broken failed: .* has no weights for", failed.stdout)
     assert not list(study.folder.glob(".doctor*"))
 
 

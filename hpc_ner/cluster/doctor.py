@@ -5,25 +5,21 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from hpc_ner import console
 from hpc_ner.cluster import slurm
 from hpc_ner.cluster.estimate import Estimator
-from hpc_ner.cluster.inside import run_trial
-from hpc_ner.cluster.jobs import ask_slurm, job_name, last_lines
+from hpc_ner.cluster.jobs import ask_slurm
 from hpc_ner.cluster.limits import UNLIMITED, Limits, find_partition, name_misfit, node_kinds, read_limits_meanwhile
 from hpc_ner.cluster.scripts import Script, clean_environment, reducer_script, task_script
-from hpc_ner.cluster.snapshot import snapshot_package
 from hpc_ner.config import MODEL_ALIASES, Cluster, Config
 from hpc_ner.data.staging import files_at_hand
 from hpc_ner.errors import InputError, NotDownloadedError, WorkError, suggest
 from hpc_ner.locks import lock_at
 from hpc_ner.run import Run
 
-TRIAL_MINUTES = 5
 _NODES_OWN = ("/tmp", "/var/tmp", "/dev/shm")
 
 
@@ -136,20 +132,7 @@ def _accepted(cluster: Cluster, script: Script, advise: Callable[[Cluster], str]
 
 
 def _trial(config: Config) -> str:
-    cluster = replace(config.cluster, timeout_min=min(TRIAL_MINUTES, config.cluster.timeout_min))
+    from hpc_ner.cluster.trial import run_trial  # planning is slow to import, and doctor should answer at once
+
     with tempfile.TemporaryDirectory(prefix=".doctor-", dir=_nearest_folder(config)) as folder:
-        run = Run(Path(folder))
-        snapshot_package(run)
-        script = task_script(run, cluster)
-        with clean_environment(cluster):
-            script = replace(script, options=script.options | {"teardown": None})  # it is never requeued
-            job = script.executor().submit(run_trial, folder, config)
-        try:
-            slurm.wait(run, f"Waiting for test job {job.job_id}")
-        finally:
-            ask_slurm("scancel", f"--name={job_name(run)}")
-        if (passed := run.root / "passed.txt").exists():
-            return passed.read_text()
-        if not job.paths.stdout.exists():
-            raise WorkError(f"it wrote no log. Do the compute nodes share {run.root.parent}?")
-        raise WorkError("\n".join(["its log ends:", *last_lines(job.paths.stdout, 8)]))
+        return run_trial(config, Path(folder))

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 from hpc_ner import console
-from hpc_ner.config import Config
 from hpc_ner.engine.progress import print_to_log
 from hpc_ner.engine.signals import Interrupted, noting_signals
 from hpc_ner.engine.task import current_job, run_task
@@ -41,14 +40,4 @@ def run_reducer(root: str) -> None:
     from hpc_ner.report.merge import merge
 
     merge([Run.open(Path(root))])
-    sys.exit(0)
-
-
-def run_trial(root: str, config: Config) -> None:
-    from hpc_ner.engine.trial import try_node
-
-    try:
-        Path(root, "passed.txt").write_text(try_node(config, Run(Path(root))))
-    except (WorkError, OSError) as error:
-        sys.exit(explain(error))
     sys.exit(0)

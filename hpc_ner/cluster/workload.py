@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any, Literal
 
 from hpc_ner.config import MODEL_ALIASES, Seq2Seq
+from hpc_ner.data.architectures import T5_FAMILY
 from hpc_ner.data.staging import find_model
-from hpc_ner.data.tokenizing import T5_FAMILY
 
 Kind = Literal["encoder test", "encoder training", "seq2seq test", "seq2seq training"]
 

@@ -1,7 +1,7 @@
 """Episodes in HDF5: one word-level file that all models share, and beside it one file of pieces a tokenizer."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
@@ -133,14 +133,16 @@ class EpisodeFile:
         return Sentence(words, tuple(self.tag_names[tag] for tag in self.tags[number]))
 
 
-def write_pieces(path: Path, episodes: EpisodeFile, spellings: Sequence[Sequence[int]]) -> None:
-    """`spellings` holds the pieces of each word of the vocabulary."""
-    pieces, lengths = flatten(spellings)
+def write_pieces(path: Path, episodes: EpisodeFile, later: list[list[int]], initial: list[list[int]]) -> None:
+    """`later` and `initial` hold the pieces of each word of the vocabulary, inside a sentence and at its start."""
+    spellings, lengths = flatten(later + initial)
     words = episodes.words.values[:]
+    words[episodes.words.offsets[:-1]] += len(later)
     word_lengths = lengths[words]
+    pieces = spellings[ranges(starts_of(lengths)[words], word_lengths)]
     with create_hdf5(path) as file:
         sentence_lengths = np.add.reduceat(word_lengths, episodes.words.offsets[:-1])
-        write_ragged(file, "pieces", pieces[ranges(starts_of(lengths)[words], word_lengths)], sentence_lengths)
+        write_ragged(file, "pieces", pieces, sentence_lengths)
         write_ragged(file, "word_lengths", word_lengths.astype(np.int32), episodes.words.lengths)
         file["distinct_pieces"] = np.unique(pieces)
 

@@ -22,6 +22,8 @@ from hpc_ner.engine.progress import Reporter
 from hpc_ner.engine.ranks import Ranks
 from hpc_ner.engine.train import train
 from hpc_ner.methods.registry import build_method
+from hpc_ner.models.views import value_maps
+from hpc_ner.report.model_notes import IS_CAUSAL, LACKS_VALUE_PROJECTIONS, describe_vectors
 from hpc_ner.report.records import join_records, missing_episodes, write_records
 from hpc_ner.run import Run, Task
 
@@ -62,7 +64,10 @@ def _evaluate(run: Run, config: Config, task: Task, hardware: Hardware, ranks: R
     encoder.before_pass = signals.beat
     method_of = cache(partial(build_method, settings=config.methods, encoder=encoder, taught=taught))
     versions = {name: version(name) for name in ("torch", "transformers", "deepspeed")}
-    provenance = {"hardware": hardware.name, "hpc_ner": __version__, **versions}
+    facts = {IS_CAUSAL: encoder.is_causal(), LACKS_VALUE_PROJECTIONS: not value_maps(encoder.network, [0])[0]}
+    provenance = {"hardware": hardware.name, "hpc_ner": __version__, **versions, **facts}
+    for note in describe_vectors(task.model.source, facts, config.grid.methods, config):
+        log.info("%s", note)
     numbers, started = itertools.count(), time.perf_counter()
     for evaluation in task.evaluations:
         missing = missing_episodes(run, evaluation, config.episodes.test)

@@ -95,6 +95,7 @@ def _work(
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on as SIGTERM
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then takes huge pages, which are far cheaper to map
+    os.environ["USE_HUB_KERNELS"] = "0"  # RWKV and some others fetch theirs whatever from_pretrained is told
     signals.beat_into(pulse)
     log_to_stderr(logging.WARNING if rank else logging.INFO)
     if trouble := work_here(run, config, task, rank, meeting_file):

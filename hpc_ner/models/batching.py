@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
+from hpc_ner.data.architectures import position_limit
 from hpc_ner.data.ragged import Ints, lengths_of, ranges, starts_of
-from hpc_ner.data.tokenizing import position_limit
 from hpc_ner.models.attention import Layout, attend
 
 PACKED_ATTENTION = "hpc_ner_packed"

@@ -32,7 +32,8 @@ class Encoder(nn.Module):
     def __init__(self, folder: Path, model: Model) -> None:
         super().__init__()
         self.model = model
-        self.packs = AutoConfig.from_pretrained(folder, local_files_only=True).model_type in PACKABLE
+        config = AutoConfig.from_pretrained(folder, local_files_only=True)
+        self.packs = config.model_type in PACKABLE and not getattr(config, "is_decoder", False)
         self.network: Any
         self.network, loading = self.LOADER.from_pretrained(
             folder,
@@ -40,6 +41,7 @@ class Encoder(nn.Module):
             dtype=torch.float32,
             attn_implementation=PACKED_ATTENTION if self.packs else None,
             output_loading_info=True,
+            use_kernels=False,  # on a GPU they are fetched from the Hub
         )
         if missing := sorted(key for key in loading["missing_keys"] if not key.startswith("pooler.")):
             raise WorkError(f"{model.source} has no weights for {missing[0]} and {len(missing) - 1} more.")
@@ -77,6 +79,16 @@ class Encoder(nn.Module):
     def ignores_neighbours(self) -> bool:
         """Whether a sentence may be kept for later: if not, a resumed task would round it differently."""
         return self.packs
+
+    @torch.no_grad()
+    def is_causal(self) -> bool:
+        """Whether a token's vector ignores the tokens after it. No config states this for every architecture."""
+        if self.packs or self.model.family != "subword":
+            return False
+        view, token = View((1,), "first"), self.network.config.vocab_size // 2
+        pairs = (Spelt(np.array([token, token + step]), np.ones(2, dtype=np.int64)) for step in (1, 2))
+        one, other = (self([pair], [view])[view][0] for pair in pairs)
+        return torch.allclose(one, other, atol=1e-5)
 
     def forward(self, sentences: Sequence[Spelt], views: Collection[View]) -> dict[View, Tensor]:
         """For each view, [words or pieces of all the sentences, width x layers] in fp32."""

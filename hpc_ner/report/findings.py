@@ -10,6 +10,7 @@ from hpc_ner.console import count
 from hpc_ner.report.boards import Board, Trial
 from hpc_ner.report.collect import Scored
 from hpc_ner.report.estimates import MAX_ALL_PAIRS
+from hpc_ner.report.provenance import model_notes
 from hpc_ner.report.score_tables import POOLED_ABOVE_WAYS, scope
 from hpc_ner.report.selecting import Selection
 from hpc_ner.report.settings import Settings, differences
@@ -125,7 +126,7 @@ def caveats(cells: Sequence[Scored], boards: Sequence[Board], selection: Selecti
     rules = [board.cells[0].difficulty for board in boards if board.episode_set]
     if changed := [key for other in rules[1:] for key in differences(rules[0], other)]:
         found.append(f"The episode sets differ in {listed(changed)}, so no average or line joins them.")
-    found += _changed_systems(cells)
+    found += _changed_systems(cells) + model_notes(cells)
     if outside := [own.cell.model for own in cells if not own.task]:
         found.append(f"The predictions of {listed(outside)} were made elsewhere, after training that is unknown here.")
     if any(own["ways"] > POOLED_ABOVE_WAYS for own in summaries):

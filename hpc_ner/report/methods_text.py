@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from hpc_ner.config import ON_RIDGE, Config
 from hpc_ner.report.collect import Scored
-from hpc_ner.report.provenance import Software
+from hpc_ner.report.provenance import Software, model_notes
 from hpc_ner.report.settings import without_folders
 from hpc_ner.report.shortfalls import describe_shortfalls
 from hpc_ner.report.wording import listed, span
@@ -62,6 +62,7 @@ def _systems(cells: Sequence[Scored], versions: list[str]) -> Iterator[str]:
         rule = method.removesuffix(ON_RIDGE)
         meaning = f" ({_METHODS[rule]}{', on the vectors of ridge' * (rule != method)})" if rule in _METHODS else ""
         yield f"The method {method}{meaning} used{whose} {text or 'no settings'}."
+    yield from model_notes(cells)
     if outside := [own.cell.model for own in cells if not own.task]:
         yield f"The predictions of {listed(outside)} were made elsewhere, and scored on the same episodes."
 

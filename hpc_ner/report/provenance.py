@@ -7,6 +7,7 @@ from typing import Any
 from hpc_ner import __version__
 from hpc_ner.data.store import EpisodeFile
 from hpc_ner.report.collect import Scored
+from hpc_ner.report.model_notes import MODEL_FACTS, describe_vectors
 from hpc_ner.report.records import read_provenance
 from hpc_ner.report.settings import without_folders
 from hpc_ner.report.table import Line, Table
@@ -26,6 +27,22 @@ def read_software(cells: Sequence[Scored]) -> Software:
     return software
 
 
+def model_notes(cells: Sequence[Scored]) -> list[str]:
+    """From what one task of each model recorded."""
+    by_model: dict[tuple[str, str], list[Scored]] = defaultdict(list)
+    for scored in cells:
+        if scored.task and scored.columns:
+            by_model[scored.cell.model, scored.task.model.id].append(scored)
+    notes: list[str] = []
+    for (name, _), members in by_model.items():
+        first = members[0]
+        assert first.task is not None
+        origins = (origin for part in first.task.evaluations for origin in read_provenance(first.run.records(part)))
+        methods = dict.fromkeys(scored.cell.method for scored in members)
+        notes += describe_vectors(name, next(origins, {}), methods, first.config)
+    return notes
+
+
 def provenance_tables(cells: Sequence[Scored], software: Software) -> list[Table]:
     tables = (_software(cells, software), _models(cells), _test_data(cells), _training_data(cells), _trainings(cells))
     return [table for table in tables if table.lines]
@@ -39,7 +56,8 @@ def _table(title: str, caption: str, keys: Sequence[str], rows: Sequence[Sequenc
 def _software(cells: Sequence[Scored], software: Software) -> Table:
     found: dict[str, set[Any]] = defaultdict(set)
     for key, value in (pair for origins in software.values() for own in origins for pair in own.items()):
-        found[key].add(value)
+        if key not in MODEL_FACTS:
+            found[key].add(value)
     found["precision"] = {own.summary.get("precision") for own in cells} - {None, ""}
     found["seeds"] = {own.cell.seed for own in cells}
     found["episode seed"] = {own.config.episodes.seed for own in cells}

@@ -4,13 +4,10 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from hpc_ner.config import Methods
-from hpc_ner.data.ragged import flatten
 from hpc_ner.data.staging import Staged
-from hpc_ner.data.store import Spelt
 from hpc_ner.data.tags import Sentence, bio_names
 from hpc_ner.data.tokenizing import Speller
 from hpc_ner.engine.hardware import Hardware
@@ -68,7 +65,6 @@ class Solver:
         sentences = [
             tuple(unicodedata.normalize("NFC", word) for word in words) for words in sentences
         ]  # as corpora are
-        spellings = iter(self._speller.spell([word for words in sentences for word in words]))
-        spelt = [Spelt(*flatten([next(spellings) for _ in words], np.int64)) for words in sentences]
+        spelt = self._speller.spell_sentences(sentences)
         view = self._method.view
         return Words(spelt, list(sentences), self._encoder(spelt, [view])[view] if view else torch.empty(0))
