@@ -12,7 +12,7 @@ from hpc_ner.cluster.layout import list_cells
 from hpc_ner.data.drawing import EpisodeDrawer
 from hpc_ner.data.fewnerd import read_episodes
 from hpc_ner.data.store import EpisodeFile
-from hpc_ner.data.tags import Sentence
+from hpc_ner.data.tags import Sentence, spans_of
 from hpc_ner.errors import InputError, NotDownloadedError
 from hpc_ner.report.export import export_episodes, export_predictions
 from hpc_ner.report.metrics import macro_f1
@@ -189,10 +189,13 @@ def test_any_tags_score_as_seqeval_scores_them(run, lines, capsys):
     noise = ["O", "I-PER", "B-LOC", "I-LOC", "B-ALIEN", "I-per", "S-ORG", "E-ORG"]
     for line in lines:
         line["predicted"] = [[rng.choice(noise) if rng.random() < 0.3 else t for t in row] for row in line["predicted"]]
-    expected = [f1_score(line["query"]["bio"], line["predicted"], average="macro") for line in lines]
+    respelt = [[[tag.upper() for tag in row] for row in line["predicted"]] for line in lines]
+    expected = [
+        f1_score(line["query"]["bio"], tags, average="macro") for line, tags in zip(lines, respelt, strict=True)
+    ]
     assert list(scored(run, lines).values()) == pytest.approx(expected)
     said = capsys.readouterr().out
-    assert "unknown type 'ALIEN'" in said and "opened by I-" in said
+    assert "unknown type 'ALIEN'" in said and "opened by I-" in said and "'per' read as 'PER'" in said
     export_predictions(run, run.root / "all.jsonl")
     assert any("B-ALIEN" in line["predicted"] for line in read_jsonl(run.root / "all.jsonl"))
 
@@ -281,10 +284,33 @@ def test_scores_of_changed_episodes_are_left_out_until_those_return(finished, ru
     assert len(outside_f1(run)) == 4
 
 
+@pytest.mark.parametrize(
+    "spell", [str.lower, str.title, lambda name: f"{name}.", lambda name: name.replace("O", "\uff2f")]
+)
+def test_types_are_spelt_as_the_readers_spell_them(run, lines, spell):
+    for line in lines:
+        line["predicted"] = [[f"B-{spell(t[2:])}" if t[0] == "B" else t for t in row] for row in line["predicted"]]
+    assert set(scored(run, lines).values()) == {1}
+
+
+def test_invented_entities_count_as_false_in_every_score(run, lines, tmp_path):
+    for line in lines:
+        line["entities"] = [
+            [{"text": " ".join(words[start:end]), "type": kind} for start, end, kind in spans_of(tags)]
+            + [{"text": "Atlantis", "type": kind} for kind in line["types"] * 30]
+            for words, tags in zip(line["query"]["word"], line.pop("predicted"), strict=True)
+        ]
+    cli("score", run.root, write_jsonl(tmp_path / "answers.jsonl", lines), "--name", "inventor")
+    (row,) = (row for row in read_csv(run.report / "summary.csv") if row["model"] == "inventor")
+    assert float(row["f1_aligned"]) > 0.9
+    assert max(float(row[column]) for column in ("f1", "micro_f1", "pooled_f1", "entity_precision")) < 0.05
+    assert "inventor" not in {row["model"] for row in read_csv(run.report / "comparisons.csv")}
+
+
 def test_a_mention_takes_the_words_in_its_own_case_first():
     words, mention = ["Tell", "us", "of", "the", "US"], Mention(text="US", type="LOC")
-    assert place_mentions([mention], words, Counter()).tags == ["O", "O", "O", "O", "B-LOC"]
-    assert place_mentions([mention], words[:2], Counter()).tags == ["O", "B-LOC"]
+    assert place_mentions([mention], words, str, Counter()).tags == ["O", "O", "O", "O", "B-LOC"]
+    assert place_mentions([mention], words[:2], str, Counter()).tags == ["O", "B-LOC"]
 
 
 def test_rows_do_not_depend_on_which_lines_are_scored_together(run, lines):

@@ -59,7 +59,7 @@ def test_one_command_gives_a_report_that_seqeval_and_scipy_confirm(study):
         assert float(row["f1"]) == pytest.approx(stats.tmean(scores))
         if len(set(scores)) > 1:
             high = stats.ttest_1samp(scores, 0).confidence_interval().high
-            assert float(row["f1_ci_high"]) == pytest.approx(min(1, high))
+            assert float(row["f1_ci_high"]) >= min(1, high) - 1e-12  # episodes that share sentences tell less
 
     before = timings(study.output)
     assert "already recorded" in cli(*arguments).stdout

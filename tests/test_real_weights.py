@@ -7,6 +7,9 @@ import pytest
 
 from benchmarks import baseline
 from benchmarks.plain_loop import agreement
+from hpc_ner.data.presets import CorpusFile
+from hpc_ner.data.readers import Reading
+from hpc_ner.data.tokenizing import Speller
 from hpc_ner.run import Run
 from tests.builders import cli, read_csv
 from tests.conftest import unavailable
@@ -37,6 +40,17 @@ def test_the_wheel_runs_the_demo_from_an_empty_folder_and_it_learns(tmp_path, tm
     assert len(rows) == 16
     for row in rows:
         assert (float(row["f1"]) > 0.35) == (row["method"] == "ridge" or row["protocol"] == "from-en"), row
+
+
+@pytest.mark.parametrize("name", ["answerdotai/ModernBERT-base", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_real_tokenizers_give_real_sentences_their_own_tokens(corpora, name):
+    from huggingface_hub import snapshot_download
+
+    speller = Speller(Path(snapshot_download(name, allow_patterns=["*config.json", "tokenizer.json"])), name)
+    corpus = CorpusFile(corpora / "formats" / "uner_de_pud.iob2", Reading(), False).read()
+    sentences = [sentence.words for sentence in corpus.sentences]
+    expected = speller.tokenizer(list(map(" ".join, sentences)), add_special_tokens=False)["input_ids"]
+    assert [sentence.pieces.tolist() for sentence in speller.spell_sentences(sentences)] == expected
 
 
 def test_real_weights_on_a_real_corpus_agree_with_the_plain_loop(tmp_path, corpora):

@@ -53,16 +53,16 @@ def test_tables_and_comparisons_follow_from_the_episodes(study, capsys):
     table = {row["statistic"]: row for row in rows(run, "table-f1.csv", model="org/bad", shots="3-shot")}
     english, german = (f1s(run, model="org/bad", shots="3", language=own) for own in ("en", "de"))
     for column, scores in (("en", english), ("de", german), ("Average", (english + german) / 2)):
-        expected = [scores.mean(), stats.tstd(scores), *stats.ttest_1samp(scores, 0).confidence_interval(), 20]
-        found = [float(table[own][column]) for own in ("mean", "std", "ci_low", "ci_high", "episodes")]
-        assert found == pytest.approx(expected, abs=1e-4)
+        found = [float(table[statistic][column]) for statistic in ("mean", "std", "episodes")]
+        assert found == pytest.approx([scores.mean(), stats.tstd(scores), 20], abs=1e-4)
+        assert float(table["ci_high"][column]) > stats.ttest_1samp(scores, 0).confidence_interval().high
 
     compared = rows(run, "comparisons.csv", language="de", shots="1")
     assert len(compared) == 3
     for row, factor in zip(sorted(compared, key=lambda own: float(own["p"])), (3, 2, 1), strict=True):
         sides = (f1s(run, model=row[side], language="de", shots="1") for side in ("model", "other_model"))
-        p = stats.ttest_rel(*sides).pvalue
-        assert (float(row["p"]), float(row["p_holm"])) == pytest.approx((p, min(1, factor * p)), rel=0.01, abs=0)
+        assert float(row["difference"]) == pytest.approx(np.subtract(*sides).mean(), abs=1e-4)
+        assert float(row["p_holm"]) == pytest.approx(min(1, factor * float(row["p"])), rel=0.01, abs=0)
     assert {row["model"] for row in rows(run, "table-ranking.csv", statistic="bold")} == {"org/good", "org/twin"}
     assert "No clear winner" in capsys.readouterr().out
     assert rows(run, "table-accuracy.csv", accuracy="episode = meta") and rows(run, "table-accuracy.csv", model="all O")
@@ -189,7 +189,10 @@ def test_runs_of_unequal_length_are_compared_on_what_they_share(study):
     merge(runs, runs[0].report, csv_only=True)
     (row,) = rows(runs[0], "comparisons.csv", model="org/new", other_model="org/bad", language="en", shots="1")
     sides = (f1s(runs[0], model=own, language="en", shots="1")[:8] for own in ("org/new", "org/bad"))
-    assert (row["episodes"], float(row["p"])) == ("8", pytest.approx(stats.ttest_rel(*sides).pvalue, rel=0.01))
+    assert (row["episodes"], float(row["difference"])) == ("8", pytest.approx(np.subtract(*sides).mean(), abs=1e-4))
+    merge([short := made(study, "grid.models=[org/new,org/bad]", "episodes.test=8", name="short")], csv_only=True)
+    (expected,) = rows(short, "comparisons.csv", language="en", shots="1")
+    assert float(row["p"]) == pytest.approx(float(expected["p"]), rel=0.2)  # the overlap is that of all 20 supports
     (ranked,) = rows(runs[0], "table-ranking.csv", model="org/good", statistic="mean")
     assert float(ranked["Average"]) == pytest.approx(
         f1s(runs[0], model="org/good").reshape(4, 20)[:, :8].mean(), abs=1e-4
@@ -203,7 +206,7 @@ def test_one_name_for_two_things_in_different_cells_is_pointed_out(study):
 
 
 def test_an_outside_system_joins_the_tables_of_every_protocol(study):
-    run = made(study, "grid.protocols=[none,seen]", "grid.languages=[en]", "grid.shots=[1]")
+    run = made(study, "grid.protocols=[none,seen]", "grid.languages=[en]", "grid.shots=[1]", "grid.seeds=[0,1,2]")
     export_episodes(run, study.folder / "episodes")
     (path,) = (study.folder / "episodes").iterdir()
     path.write_text("".join(json.dumps(own | {"predicted": own["query"]["bio"]}) + "\n" for own in read_jsonl(path)))
@@ -264,7 +267,7 @@ def test_merges_at_once_leave_one_whole_report(study):
 
 
 def test_the_terminal_has_f1_alone_unless_asked(study, capsys):
-    merge([run := made(study, "grid.protocols=[none,seen]")], csv_only=True)
+    merge([run := made(study, "grid.protocols=[none,seen]", "grid.seeds=[0,1]")], csv_only=True)
     said = capsys.readouterr().out
     assert (said.count("F1, protocol"), said.count("Exact-match")) == (2, 1)
     assert "Accuracy," not in said and "Ranking," not in said

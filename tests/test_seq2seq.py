@@ -187,7 +187,7 @@ def test_outer_gradient_equals_hand_written_first_order_maml(study, tiny_models,
     torch.testing.assert_close({name: found[name] for name in expected}, expected, atol=2e-4, rtol=1e-2)
 
 
-def test_entities_that_cannot_be_aligned_lower_only_the_penalised_score(study, tiny_models, monkeypatch):
+def test_entities_that_cannot_be_aligned_count_as_false(study, tiny_models, monkeypatch):
     def answer(model, markers, passages, *_):
         """The first word twice as the first type: the second has no word left to align to."""
         first = model.vocabulary
@@ -198,5 +198,5 @@ def test_entities_that_cannot_be_aligned_lower_only_the_penalised_score(study, t
     run, _ = study.complete(f"models.tiny={tiny_models('t5')}", "grid.methods=[paper]", "methods.seq2seq.steps=0")
     row = read_csv(run.report / "summary.csv")[0]
     assert float(row["unaligned_entities"]) == 6
-    assert float(row["f1"]) == pytest.approx(0.5 / 3)
-    assert float(row["f1_penalised"]) == pytest.approx(4 / 14 / 3)
+    assert float(row["f1_aligned"]) == pytest.approx(0.5 / 3)
+    assert float(row["f1"]) == pytest.approx(4 / 14 / 3)

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -34,6 +35,20 @@ def spans_of(tags: Sequence[str]) -> list[tuple[int, int, str]]:
 def type_key(name: str) -> str:
     """The same for spellings of one type, such as `creative-work` and `Creative_Work`."""
     return re.sub(r"(?<=\w)[-_ ]+(?=[^\W\d])|\.$", "", name).casefold()
+
+
+class TypeSpeller:
+    """Gives a type the spelling that it has among `known`, or else the one in which it first came."""
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self._known = set(known)
+        self._by_key = {type_key(name): name for name in sorted(self._known)}
+
+    def __call__(self, name: str) -> str:
+        if name in self._known:
+            return name
+        name = unicodedata.normalize("NFKC", name).strip()
+        return self._by_key.setdefault(type_key(name), name)
 
 
 def to_bio(tags: Sequence[str]) -> tuple[tuple[str, ...], int]:

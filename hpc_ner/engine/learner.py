@@ -26,7 +26,7 @@ from hpc_ner.models.encoder import Encoder
 from hpc_ner.models.memory import fit
 from hpc_ner.models.seq2seq import Seq2SeqModel
 from hpc_ner.models.views import View
-from hpc_ner.report.metrics import macro_f1
+from hpc_ner.report.metrics import macro_f1, with_unaligned
 from hpc_ner.run import Run, Training
 from hpc_ner.storage import keyed_seed
 
@@ -137,7 +137,8 @@ class Learner(nn.Module):
                 problems = [
                     features.problem(e, e.max_shots, seed, view, features.words(e.query, view)) for e in episodes
                 ]
-                scores += [float(macro_f1(own.counts)) for own in solve(self._method, features, episodes, problems)]
+                records = solve(self._method, features, episodes, problems)
+                scores += [float(macro_f1(with_unaligned(record.counts, record.unaligned))) for record in records]
         return scores
 
 

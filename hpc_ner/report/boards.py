@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpc_ner.report.collect import Scored
-from hpc_ner.report.estimates import ALPHA, Estimate, Pairs, average, compare, estimate
+from hpc_ner.report.estimates import Estimate, Pair, average, compare, estimate
 from hpc_ner.report.settings import Settings
 from hpc_ner.run import Cell
 
@@ -53,9 +53,16 @@ class Score:
         self.estimate = cache(self._estimate)
 
     def _estimate(self, column: str, episodes: int) -> Estimate:
-        if column in self.cells[0].columns:
-            return estimate({own.cell.seed: own.columns[column][:episodes] for own in self.cells})
-        return estimate({own.cell.seed: np.array([own.summary[column]]) for own in self.cells})
+        if column not in self.cells[0].columns:
+            return estimate({scored.cell.seed: np.array([scored.summary[column]]) for scored in self.cells})
+        reuses = (scored.reuse for scored in self.cells if scored.reuse)
+        reuse = max(reuses, key=lambda reuse: reuse.support_overlap).first(episodes)
+        return estimate(
+            {scored.cell.seed: scored.columns[column][:episodes] for scored in self.cells},
+            [scored.influences[column][: len(reuse.query)] for scored in self.cells],
+            reuse,
+            is_trained=self.cells[0].is_trained,
+        )
 
     def mean_so_far(self, column: str) -> float:
         started = [own for own in self.cells if own.columns]
@@ -70,16 +77,23 @@ class Contest:
     trials: Trials
     systems: list[System]
     estimates: list[Estimate]
-    pairs: Pairs | None
-    """None where there is no rival, or just one episode."""
+    pairs: list[Pair]
+    """Those of the best come first. Empty where there is no rival, or just one episode."""
+
+    @property
+    def against_best(self) -> list[Pair]:
+        return self.pairs[: len(self.systems) - 1]
+
+    @cached_property
+    def is_tested(self) -> bool:
+        return any(pair.p is not None for pair in self.pairs)
 
     @cached_property
     def leaders(self) -> set[System]:
-        """The best and those not significantly worse; nobody where nothing was tested."""
-        if self.pairs is None:
+        """The best and those not significantly worse; nobody unless the best was tested against every rival."""
+        if not self.pairs or any(pair.p is None for pair in self.against_best):
             return set()
-        tied = self.pairs.second[(self.pairs.first == 0) & (self.pairs.p_holm >= ALPHA)]
-        return {self.systems[at] for at in (0, *tied.tolist())}
+        return {self.systems[0], *(self.systems[pair.second] for pair in self.against_best if not pair.is_significant)}
 
 
 class Board:
@@ -128,7 +142,7 @@ class Board:
         }
         systems = sorted(means, key=lambda system: -means[system].mean)
         estimates = [means[system] for system in systems]
-        pairs = compare(estimates) if len(systems) > 1 and min(shared.values()) > 1 else None
+        pairs = compare(estimates) if len(systems) > 1 and min(shared.values()) > 1 else []
         return Contest(trials=trials, systems=systems, estimates=estimates, pairs=pairs)
 
     @cached_property

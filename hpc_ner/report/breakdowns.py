@@ -11,7 +11,7 @@ from hpc_ner.data.ragged import Ints
 from hpc_ner.data.tags import Sentence, spans_of, to_bio
 from hpc_ner.report.boards import Board, System, Trial, split_by
 from hpc_ner.report.metrics import GOLD, Floats, ratio, type_f1
-from hpc_ner.report.score_tables import contest_entry, scope, shared_note
+from hpc_ner.report.score_tables import bold_note, contest_entry, scope, shared_note
 from hpc_ner.report.table import NOT_PLANNED, Entry, Line, Table
 
 MAX_HEAT_ROWS = 32
@@ -29,7 +29,8 @@ def overview_table(board: Board) -> Table | None:
     entries: dict[tuple[str, str], Entry] = {system: contest_entry(board, system, ranking.trials) for system in systems}
     return Table(
         title=f"F1 by model and method, {board.title}",
-        caption=f"F1 on {scope(board, ranking.trials)}. Bold: the best, and all not significantly worse."
+        caption=f"F1 on {scope(board, ranking.trials)}."
+        + bold_note(board, "of all")
         + shared_note(board, "This table uses"),
         keys=("Model",),
         columns=methods,
@@ -41,7 +42,7 @@ def heat_table(board: Board) -> Table:
     tests = split_by(board.trials, "dataset", "language")
     shown = dict(islice(tests.items(), MAX_HEAT_COLUMNS))
     systems = dict.fromkeys([*board.ranking.systems, *board.systems])
-    caption = "F1 averaged over shots, best system first. Bold: the best of a column, and all not significantly worse."
+    caption = "F1 averaged over shots, best system first." + bold_note(board, "of a column")
     caption += shared_note(board, "This table uses")
     if len(shown) < len(tests):
         caption += f" Only the first {len(shown)} of {len(tests)} columns are shown."

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from statistics import fmean
 
 import numpy as np
 
 from hpc_ner.config import Config
-from hpc_ner.data.ragged import Ints, lengths_of, ranges, starts_of
+from hpc_ner.data.ragged import Ints
 from hpc_ner.data.store import EpisodeFile
 from hpc_ner.data.tags import Sentence
 from hpc_ner.errors import InputError
-from hpc_ner.report.metrics import ERROR_KINDS, count_errors
-from hpc_ner.report.results import CellResult, read_results
+from hpc_ner.report.gold import Example, Gold
+from hpc_ner.report.metrics import ERROR_KINDS, Floats
+from hpc_ner.report.results import read_results
+from hpc_ner.report.reuse import Reuse
 from hpc_ner.report.scores import Columns, Row, episode_columns, summary_row
 from hpc_ner.report.settings import (
     Settings,
@@ -23,15 +26,6 @@ from hpc_ner.report.settings import (
     without_folders,
 )
 from hpc_ner.run import Cell, Run, Task
-
-EXAMPLES = 2
-EXAMPLE_WORDS = 50
-
-
-@dataclass(frozen=True, kw_only=True)
-class Example:
-    sentence: Sentence
-    predicted: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +38,11 @@ class Scored:
     config: Config
     summary: Row
     columns: Columns
+    influences: dict[str, Floats]
+    reuse: Reuse | None
+    """None where nothing is recorded."""
+    trained_types: frozenset[str]
+    """Those that its training episodes label."""
     settings: Settings
     difficulty: Settings
     types: list[str]
@@ -59,6 +58,12 @@ class Scored:
     @property
     def is_complete(self) -> bool:
         return bool(self.summary["episodes"] >= self.summary["planned_episodes"])
+
+    @property
+    def is_trained(self) -> bool:
+        """An outside system counts as trained if its lines name a protocol that trains."""
+        protocol = self.config.protocols.get(self.cell.protocol)
+        return protocol is not None and protocol.kind != "none"
 
 
 def collect(runs: Sequence[Run], *, publish: bool = False) -> list[Scored]:
@@ -116,83 +121,49 @@ def _refusal(first: Scored, second: Scored, changed: list[str]) -> InputError:
     )
 
 
+def _labelled_types(run: Run, episodes: str) -> set[str]:
+    with EpisodeFile(run.episodes(episodes)) as file:
+        return {file.tag_names[tag][2:] for tag in np.unique(file.tags.values[:]).tolist() if tag}
+
+
 def _read(run: Run, publish: bool) -> Iterator[Scored]:
     config = run.read_plan().config
     difficulty = difficulty_settings(config)
-    gold: _Gold | None = None
+    gold: Gold | None = None
     sentences: dict[tuple[str, int, int], Sentence] = {}
     settings: dict[tuple[str, str], Settings] = {}
+    types_in = cache(partial(_labelled_types, run))
     for result in read_results(run):
         cell, task, records, file = result.cell, result.task, result.records, result.file
         if publish and task and without_folders(cell.model) != cell.model:
             cell = replace(cell, model=f"{without_folders(cell.model)}-{task.model.id[:6]}")
             result = replace(result, cell=cell)
         if gold is None or gold.file is not file:
-            gold = _Gold(file, sentences)
+            augmented = config.augment.enabled and config.datasets[cell.dataset].episodes is None
+            gold = Gold(file, sentences, augmented=augmented)
         if task and (task.id, cell.method) not in settings:
             settings[task.id, cell.method] = system_settings(config, cell, task)
         columns = episode_columns(result)
+        influences, reuse = (gold.influences(result), gold.reuse(result)) if records else ({}, None)
+        training_files = task.training.train if task and task.training else []
         yield Scored(
             cell=cell,
             task=task,
             run=run,
             planned_by=run,
             config=config,
-            summary=summary_row(result, columns),
+            summary=summary_row(result, columns, influences, reuse),
             columns=columns,
+            influences=influences,
+            reuse=reuse,
+            trained_types=frozenset().union(*map(types_in, training_files)),
             settings=settings[task.id, cell.method] if task else {},
             difficulty=difficulty,
             types=file.types,
             notes=file.notes,
-            counts=sum((record.counts for record in records), np.zeros((len(file.types), 3), dtype=np.int64)),
+            counts=result.counts.sum(axis=0),
             errors=gold.errors(result) if records else np.zeros(len(ERROR_KINDS), dtype=np.int64),
             seconds=fmean(record.seconds for record in records) if records else 0.0,
-            short_types=gold.short_types(result, 2 if config.augment.enabled else 1),
+            short_types=gold.short_types(result),
             examples=gold.examples(result) if records and not publish else [],
         )
-
-
-class _Gold:
-    """An episode file's tags, read once for all its cells."""
-
-    def __init__(self, file: EpisodeFile, sentences: dict[tuple[str, int, int], Sentence]) -> None:
-        self.file, self._tags, self._lengths = file, file.tags.values[:], file.tags.lengths
-        self._last: tuple[Ints, Ints] = self._lengths[:0], self._tags[:0]
-        self._sentences = sentences
-        """Kept across files, as reading one sentence means decoding a whole vocabulary."""
-
-    def _tags_of(self, sentences: Ints) -> Ints:
-        return np.asarray(self._tags[ranges(self.file.tags.offsets[sentences], self._lengths[sentences])])
-
-    def errors(self, result: CellResult) -> Ints:
-        query = np.concatenate([episode.query for episode in result.episodes])
-        predicted = np.concatenate([record.predicted for record in result.records])
-        if not np.array_equal(query, self._last[0]):
-            self._last = query, self._tags_of(query)
-        return count_errors(self._last[1], predicted, self._lengths[query])
-
-    def short_types(self, result: CellResult, copies: int) -> list[str]:
-        """Those with fewer than K mentions in some support, where augmentation makes `copies` of each."""
-        shots, types = result.cell.shots, self.file.types
-        short = [episode for episode in result.episodes if episode.support_shortfall[shots - 1]]
-        if not short:
-            return []
-        supports = [episode.support_at(shots) for episode in short]
-        sentences = np.concatenate(supports)
-        rows = np.repeat(np.repeat(np.arange(len(short)), lengths_of(supports)), self._lengths[sentences])
-        tallies = np.zeros((len(short), 2 * len(types) + 1), dtype=np.int64)
-        np.add.at(tallies, (rows, self._tags_of(sentences)), 1)
-        rare = (own.types[row[2 * own.types + 1] < copies * shots] for own, row in zip(short, tallies, strict=True))
-        return [types[kind] for kind in np.unique(np.concatenate(list(rare)))]
-
-    def examples(self, result: CellResult) -> list[Example]:
-        """The first episode's first sentences that are short enough to read: chosen blind to the predictions."""
-        query, predicted = result.episodes[0].query, result.records[0].predicted
-        lengths = self._lengths[query]
-        found = []
-        for at in np.flatnonzero(lengths <= EXAMPLE_WORDS)[:EXAMPLES].tolist():
-            tags = [self.file.tag_names[tag] for tag in predicted[starts_of(lengths)[at] :][: lengths[at]]]
-            if (key := (self.file.identity, result.records[0].episode, at)) not in self._sentences:
-                self._sentences[key] = self.file.sentence(int(query[at]))
-            found.append(Example(sentence=self._sentences[key], predicted=tags))
-        return found

@@ -16,7 +16,7 @@ from hpc_ner.report.selecting import Selection
 from hpc_ner.report.table import Table
 from hpc_ner.report.wording import listed
 
-TABLE_NAMES = ("ranking", "head-to-head", "f1", "pooled-f1", "penalised-f1", "accuracy", "spread", "types")
+TABLE_NAMES = ("ranking", "head-to-head", "f1", "pooled-f1", "aligned-f1", "accuracy", "spread", "types")
 FIGURE_NAMES = ("shots", "languages", "types", "errors", "learning", "cost")
 MARK = "Written by hpc-ner merge, which replaces it."
 """In every document and figure, to tell it from a user's file of the same name."""
@@ -50,7 +50,7 @@ class Contents:
 
     @cached_property
     def methods(self) -> list[str]:
-        return methods_paragraphs(self.cells, self._software)
+        return methods_paragraphs(self.cells, [chapter.board for chapter in self.chapters], self._software)
 
     @cached_property
     def provenance(self) -> list[Table]:

@@ -1,26 +1,28 @@
 """Means with their uncertainty, and paired tests between them. docs/reports.md gives the formulas.
 
-Seeds share their episodes, so scores form a table of seeds by episodes with two sources of chance. An estimate keeps
-what each episode and each seed adds to its error. Averages and differences are then sums of those vectors, which
-accounts for whatever their parts share: the queries of all shots, or one training for all languages.
+An estimate keeps what each episode, query sentence and seed adds to its error. Averages and differences are then sums
+of those vectors, which accounts for whatever their parts share: the queries of all shots, or one training.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
 from hpc_ner.data.ragged import Ints
 from hpc_ner.report.metrics import Floats
+from hpc_ner.report.reuse import FileErrors, Reuse, SumOfSquares, add_errors, episode_covariance, weighted_sum
 
 ALPHA = 0.05
 MAX_ALL_PAIRS = 40
 """Among more rivals than this, only the pairs with the best are tested."""
+ASSUMED_SEED_STD = 0.02
+MAX_ADVISED_SEEDS = 20
 _ROUNDING = 1e-12
 _SMALLEST_P = 1e-30
 
@@ -30,26 +32,33 @@ class Estimate:
     mean: float
     by_episode: Floats
     by_seed: Mapping[int, float]
-    """The length of each of the two is a standard error."""
+    """The length of each of the two is a standard error, were the episodes independent."""
+    by_file: Mapping[tuple[tuple[str, str], str], FileErrors] = field(default_factory=dict)
+    """By corpus and episodes id."""
     episodes: int
     seeds: int
+    lacks_seeds: bool = False
+    """Whether it rests on a training that was run with one seed, whose variance is therefore unknown."""
 
     @cached_property
-    def _errors(self) -> tuple[float, float]:
-        return float(np.linalg.norm(self.by_episode)), float(np.linalg.norm(list(self.by_seed.values())))
+    def _seed_error(self) -> float:
+        return float(np.linalg.norm(list(self.by_seed.values())))
 
     @property
     def episode_std(self) -> float | None:
-        return self._errors[0] * self.episodes**0.5 if self.episodes > 1 else None
+        return float(np.linalg.norm(self.by_episode)) * self.episodes**0.5 if self.episodes > 1 else None
 
     @property
     def seed_std(self) -> float | None:
-        return self._errors[1] * self.seeds**0.5 if self.seeds > 1 else None
+        return self._seed_error * self.seeds**0.5 if self.seeds > 1 else None
 
     @cached_property
     def margin(self) -> float | None:
         """Half the 95% interval."""
-        return float(_margin(ALPHA, *self._errors, self.episodes, self.seeds)) if self.episodes > 1 else None
+        if self.episodes < 2:
+            return None
+        error = _sampling_error([self], _squared_lengths)
+        return float(_margin(ALPHA, error, self._seed_error, self.episodes, self.seeds)[0])
 
     @property
     def low(self) -> float | None:
@@ -60,89 +69,156 @@ class Estimate:
         return None if self.margin is None else min(1.0, self.mean + self.margin)
 
 
-def estimate(scores: Mapping[int, Floats]) -> Estimate:
-    """From each seed's scores on the same episodes."""
+def estimate(
+    scores: Mapping[int, Floats],
+    influences: Sequence[Floats] = (),
+    reuse: Reuse | None = None,
+    *,
+    is_trained: bool = False,
+) -> Estimate:
+    """From each seed's scores on the same episodes, and the influence of each query sentence on them."""
     table = np.array(list(scores.values()))
-    by_seed = dict(zip(scores, _shares_of_error(table.mean(axis=1)).tolist(), strict=True))
+    seeds, episodes = table.shape
+    by_episode, by_file = _shares_of_error(table.mean(axis=0)), {}
+    if reuse:
+        by_query_sentence = weighted_sum(influences, _scale(episodes) / seeds)
+        by_file[reuse.corpus, reuse.episodes_id] = FileErrors(reuse, by_episode, by_query_sentence)
     return Estimate(
         mean=fmean(table.ravel().tolist()),
-        by_episode=_shares_of_error(table.mean(axis=0)),
-        by_seed=by_seed,
-        episodes=table.shape[1],
-        seeds=len(table),
+        by_episode=by_episode,
+        by_seed=dict(zip(scores, _shares_of_error(table.mean(axis=1)).tolist(), strict=True)),
+        by_file=by_file,
+        episodes=episodes,
+        seeds=seeds,
+        lacks_seeds=is_trained and seeds == 1,
     )
 
 
+def _scale(samples: int) -> float:
+    return float(max(samples * (samples - 1), 1) ** -0.5)
+
+
 def _shares_of_error(values: Floats) -> Floats:
-    return np.asarray((values - values.mean()) / max(len(values) * (len(values) - 1), 1) ** 0.5)
+    return np.asarray((values - values.mean()) * _scale(len(values)))
 
 
 def average(parts: Sequence[Estimate]) -> Estimate:
     """Each part weighs the same, however many episodes it has."""
-    by_episode = np.zeros(max(len(part.by_episode) for part in parts))
+    if len(parts) == 1:
+        return parts[0]
     by_seed: dict[int, float] = defaultdict(float)
+    by_file = defaultdict(list)
     for part in parts:
-        by_episode[: len(part.by_episode)] += part.by_episode / len(parts)
         for seed, share in part.by_seed.items():
             by_seed[seed] += share / len(parts)
+        for file, errors in part.by_file.items():
+            by_file[file].append(errors)
     return Estimate(
         mean=fmean(part.mean for part in parts),
-        by_episode=by_episode,
+        by_episode=weighted_sum([part.by_episode for part in parts], 1 / len(parts)),
         by_seed=by_seed,
+        by_file={file: add_errors(errors, 1 / len(parts)) for file, errors in by_file.items()},
         episodes=min(part.episodes for part in parts),
         seeds=min((part.seeds for part in parts if part.seeds > 1), default=1),
+        lacks_seeds=any(part.lacks_seeds for part in parts),
     )
 
 
+def _squared_lengths(vectors: Floats) -> Floats:
+    return np.asarray(np.vecdot(vectors, vectors))
+
+
+def _sampling_error(systems: Sequence[Estimate], squares: SumOfSquares) -> Floats:
+    """The standard error that other episodes, drawn from other sentences, would show."""
+    by_corpus: dict[object, Floats] = {}
+    for corpus, episodes_id in systems[0].by_file:
+        covariance = episode_covariance([system.by_file[corpus, episodes_id] for system in systems], squares)
+        # Fixed episodes have a file for each number of shots, and these may hold the same sentences.
+        by_corpus[corpus] = by_corpus.get(corpus, 0) + np.sqrt(covariance)
+    if_independent = squares(np.array([system.by_episode for system in systems]))
+    return np.sqrt(if_independent + sum(error**2 for error in by_corpus.values()))
+
+
 def _margin(
-    alpha: ArrayLike, episode_error: ArrayLike, seed_error: ArrayLike, episodes: int, seeds: ArrayLike
+    alpha: Floats | float, sampling_error: Floats, seed_error: Floats | float, episodes: int, seeds: Ints | int
 ) -> Floats:
     """Student's for each source, added in squares: unlike Welch's, it holds its level with two or three seeds."""
-    tail = np.asarray(alpha) / 2
-    of_seeds = stdtrit(np.maximum(np.subtract(seeds, 1), 1), tail) * seed_error
-    return np.asarray(np.hypot(stdtrit(episodes - 1, tail) * episode_error, of_seeds))
+    of_seeds = stdtrit(np.maximum(seeds - 1, 1), alpha / 2) * seed_error
+    return np.asarray(np.hypot(stdtrit(episodes - 1, alpha / 2) * sampling_error, of_seeds))
 
 
-@dataclass(frozen=True, kw_only=True)
-class Pairs:
-    """Paired tests, as arrays. `first` and `second` number the rivals, and the first has the higher mean."""
+class Pair(NamedTuple):
+    """`first` and `second` number the rivals, and the first has the higher mean."""
 
-    first: Ints
-    second: Ints
-    difference: Floats
-    margin: Floats
-    p: Floats
-    p_holm: Floats
+    first: int
+    second: int
+    difference: float
+    margin: float | None
+    p: float | None
+    p_holm: float | None
+    """All three are None where a rival lacks seeds."""
 
-    def __iter__(self) -> Iterator[tuple[int, int, float, float, float, float]]:
-        return zip(*(values.tolist() for values in vars(self).values()), strict=True)
+    @property
+    def interval(self) -> tuple[float | None, float | None]:
+        return (None, None) if self.margin is None else (self.difference - self.margin, self.difference + self.margin)
+
+    @property
+    def is_significant(self) -> bool:
+        return self.p_holm is not None and self.p_holm < ALPHA
 
 
-def compare(rivals: Sequence[Estimate]) -> Pairs:
+def compare(rivals: Sequence[Estimate]) -> list[Pair]:
     """Rivals on the same two or more episodes, best first. The best was picked after the fact, so all pairs count."""
-    count = len(rivals)
+    count, episodes = len(rivals), rivals[0].episodes
     first, second = np.triu_indices(count, 1) if count <= MAX_ALL_PAIRS else np.divmod(np.arange(1, count), count)
+    squares = _squared_distances(first, second)
     all_seeds = sorted({seed for rival in rivals for seed in rival.by_seed})
+    seed_error = np.sqrt(squares(np.array([[rival.by_seed.get(seed, 0.0) for seed in all_seeds] for rival in rivals])))
+    sampling_error = _sampling_error(rivals, squares)
     means, seeds = np.array([rival.mean for rival in rivals]), np.array([rival.seeds for rival in rivals])
-    by_episode = np.array([rival.by_episode for rival in rivals])
-    by_seed = np.array([[rival.by_seed.get(seed, 0.0) for seed in all_seeds] for rival in rivals])
-    errors = [np.linalg.norm(shares[first] - shares[second], axis=1) for shares in (by_episode, by_seed)]
     seeds = np.where(seeds > 1, seeds, seeds.max())
     difference, fewest_seeds = means[first] - means[second], np.minimum(seeds[first], seeds[second])
-    p = _p_values(np.abs(difference), errors[0], errors[1], rivals[0].episodes, fewest_seeds)
-    margin = _margin(ALPHA, errors[0], errors[1], rivals[0].episodes, fewest_seeds)
-    p_holm = holm(p, family=count * (count - 1) // 2)
-    return Pairs(first=first, second=second, difference=difference, margin=margin, p=p, p_holm=p_holm)
+    lacks_seeds = np.array([rival.lacks_seeds for rival in rivals])
+    untested = lacks_seeds[first] | lacks_seeds[second]
+    p = np.where(untested, 1, _p_values(np.abs(difference), sampling_error, seed_error, episodes, fewest_seeds))
+    tests = (_margin(ALPHA, sampling_error, seed_error, episodes, fewest_seeds), p, holm(p, _pairs_among(count)))
+    columns = (first, second, difference, *(np.where(untested, np.array(None), values) for values in tests))
+    return list(map(Pair, *(values.tolist() for values in columns)))
 
 
-def _p_values(distance: Floats, episode_error: Floats, seed_error: Floats, episodes: int, seeds: Ints) -> Floats:
-    """The level at which the interval just reaches zero. Where seeds agree, that is the paired t-test."""
-    p: Floats = 2 * stdtr(episodes - 1, -distance / np.maximum(episode_error, _ROUNDING))
+def _pairs_among(rivals: int) -> int:
+    return rivals * (rivals - 1) // 2
+
+
+def _squared_distances(first: Ints, second: Ints) -> SumOfSquares:
+    def squares(vectors: Floats) -> Floats:
+        # Through products, since the differences themselves would fill the memory. Centred, to keep rounding small.
+        vectors = vectors - vectors[0]
+        lengths, products = _squared_lengths(vectors), vectors[: first.max() + 1] @ vectors.T
+        return np.asarray(np.maximum(lengths[first] + lengths[second] - 2 * products[first, second], 0))
+
+    return squares
+
+
+def seeds_to_settle(rivals: Sequence[Estimate], other: int) -> int | None:
+    """The fewest seeds under which the best's lead over `other` would be significant, if any number would do."""
+    best, second = rivals[0], rivals[other]
+    sampling_error = _sampling_error([best, second], _squared_distances(np.array([0]), np.array([1])))
+    for seeds in range(2, MAX_ADVISED_SEEDS + 1):
+        seed_error, alpha = ASSUMED_SEED_STD * (2 / seeds) ** 0.5, ALPHA / _pairs_among(len(rivals))
+        if _margin(alpha, sampling_error, seed_error, best.episodes, seeds) < best.mean - second.mean:
+            return seeds
+    return None
+
+
+def _p_values(distance: Floats, sampling_error: Floats, seed_error: Floats, episodes: int, seeds: Ints) -> Floats:
+    """The level at which the interval just reaches zero."""
+    p: Floats = 2 * stdtr(episodes - 1, -distance / np.maximum(sampling_error, _ROUNDING))
     if (at := seed_error > _ROUNDING).any():
         low, high = np.full(at.sum(), np.log(_SMALLEST_P)), np.zeros(at.sum())
         for _ in range(24):
             middle = (low + high) / 2
-            holds_zero = _margin(np.exp(middle), episode_error[at], seed_error[at], episodes, seeds[at]) > distance[at]
+            holds_zero = _margin(np.exp(middle), sampling_error[at], seed_error[at], episodes, seeds[at]) > distance[at]
             low, high = np.where(holds_zero, middle, low), np.where(holds_zero, high, middle)
         p[at] = np.exp(high)
     return np.where(distance > _ROUNDING, p, 1.0)

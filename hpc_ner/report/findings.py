@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpc_ner.console import count
-from hpc_ner.report.boards import Board, Trial
+from hpc_ner.report.boards import Board, Contest, Trial
 from hpc_ner.report.collect import Scored
-from hpc_ner.report.estimates import MAX_ALL_PAIRS
+from hpc_ner.report.estimates import ASSUMED_SEED_STD, MAX_ADVISED_SEEDS, MAX_ALL_PAIRS, Pair, seeds_to_settle
 from hpc_ner.report.provenance import model_notes
 from hpc_ner.report.score_tables import POOLED_ABOVE_WAYS, scope
 from hpc_ner.report.selecting import Selection
@@ -21,7 +21,7 @@ from hpc_ner.run import CELL_COLUMNS
 
 _MEANINGS = {
     "none": "No training before the test: the support set is all the labelled data.",
-    "seen": "Trained on the test's types beforehand, so not few-shot in the strict sense.",
+    "seen": "Trained on the same dataset beforehand, so not few-shot in the strict sense for the types seen there.",
     "unseen": "Trained on other types of the same corpus.",
     "transfer": "Trained on another corpus, whose types may overlap in meaning.",
 }
@@ -33,6 +33,8 @@ class Answer:
     detail: str
     meaning: str
     """Of the protocol."""
+    advice: str = ""
+    """The end of `detail`, where more seeds are needed."""
 
 
 def answer(board: Board) -> Answer:
@@ -45,11 +47,20 @@ def answer(board: Board) -> Answer:
     shots = sorted({trial.shots for trial in ranking.trials})
     where = f"{scope(board, ranking.trials)}, at {listed(shots)} shot{'s' * (shots != [1])}"
     sentences = [f"{best} has F1 {f1.mean:.3f}{interval} on {where}."]
-    if ranking.pairs is None:
+    advice = ""
+    if not ranking.pairs:
         headline = f"{best} scores {f1.mean:.3f}"
         sentences += ["One episode allows no test of differences."] * (len(ranking.systems) > 1)
+    elif untested := next((pair for pair in ranking.against_best if pair.p is None), None):
+        headline = f"{best} is ahead by {ranking.pairs[0].difference:.3f} F1, untested with one training seed"
+        sentences.append(
+            f"Its lead of {untested.difference:.3f} over {ranking.systems[untested.second]} rests on one training "
+            f"seed, and another may change the order."
+        )
+        advice = _advise_seeds(ranking, untested)
     else:
-        _, _, gap, margin, _, p = next(iter(ranking.pairs))
+        _, _, gap, margin, _, p = ranking.pairs[0]
+        assert margin is not None and p is not None
         tied = [system for system in ranking.systems[1:] if system in ranking.leaders]
         headline = f"No clear winner: {listed([best, *tied], 3)}" if tied else f"{best} wins, by {gap:.3f} F1"
         sentences.append(
@@ -69,7 +80,18 @@ def answer(board: Board) -> Answer:
         headline += " (so far)"
     elif unranked:
         headline += f" ({count(len(unranked), 'system')} not ranked)"
-    return Answer(headline, " ".join(sentences), meaning)
+    return Answer(headline, " ".join(filter(None, [*sentences, advice])), meaning, advice)
+
+
+def _advise_seeds(ranking: Contest, pair: Pair) -> str:
+    seeds = seeds_to_settle(ranking.estimates, pair.second)
+    assumption = f"If seeds differ by a standard deviation of {ASSUMED_SEED_STD} F1,"
+    if seeds is None:
+        return (
+            f"{assumption} even {MAX_ADVISED_SEEDS} seeds would not settle a lead this small. Three seeds "
+            "(grid.seeds=[0,1,2]) would measure how much they do differ."
+        )
+    return f"{assumption} {seeds} seeds would settle it: grid.seeds=[{','.join(map(str, range(seeds)))}]."
 
 
 def holes_table(cells: Sequence[Scored]) -> Table | None:
@@ -105,18 +127,14 @@ def caveats(cells: Sequence[Scored], boards: Sequence[Board], selection: Selecti
         found.append(f"Only a part of the grid is shown, averaged and tested: {kept}.")
     if summaries:
         distinct = span(own["distinct_query_sentences"] for own in summaries)
-        seeds = "and on the one seed's training and initialisation."
-        if len({own["seed"] for own in summaries}) > 1:
-            seeds = "and, for a score with one seed, on its training. With several, they include the seeds' variation."
         found.append(
-            f"Intervals are conditional on the test files ({distinct} distinct query sentences a cell) {seeds}"
+            f"Intervals allow for other test sentences ({distinct} distinct queries a cell) and other supports."
         )
-    if seen := [
-        own.cell.protocol for own in cells if own.task and own.config.protocols[own.cell.protocol].kind == "seen"
-    ]:
+    if any(estimate.lacks_seeds for board in boards for estimate in board.ranking.estimates):
         found.append(
-            f"Under {listed(seen)}, the encoder was trained on the test's types: not few-shot in the strict sense."
+            "The interval of a system trained with one seed holds for those weights, not for another training."
         )
+    found += _seen_types(cells)
     sets = Counter(trial for trial, _ in {(Trial.of(own.cell), own.summary["episodes_id"]) for own in cells})
     if mixed := sorted(f"{trial.dataset} {trial.language}" for trial, number in sets.items() if number > 1):
         found.append(
@@ -128,18 +146,31 @@ def caveats(cells: Sequence[Scored], boards: Sequence[Board], selection: Selecti
         found.append(f"The episode sets differ in {listed(changed)}, so no average or line joins them.")
     found += _changed_systems(cells) + model_notes(cells)
     if outside := [own.cell.model for own in cells if not own.task]:
-        found.append(f"The predictions of {listed(outside)} were made elsewhere, after training that is unknown here.")
+        found.append(
+            f"The predictions of {listed(outside)} were made elsewhere, after training that is unknown here. "
+            "Tests compare these very predictions, unless their lines give several seeds."
+        )
     if any(own["ways"] > POOLED_ABOVE_WAYS for own in summaries):
         found.append(f"Above {POOLED_ABOVE_WAYS} ways a type has few mentions an episode: see pooled F1 too.")
     found += filter(None, [describe_shortfalls(cells)])
     if any(own["query_shortfall"] for own in summaries):
         found.append("Some queries have fewer sentences than asked for, as some types are rare.")
     if any(own["unaligned_entities"] for own in summaries):
-        found.append("Some generated entities match no words. F1 leaves them out; penalised F1 counts them as false.")
+        found.append("Some generated entities match no words. F1 counts them as false; aligned F1 leaves them out.")
     if any(len(board.systems) > MAX_ALL_PAIRS for board in boards):
         found.append(
             f"Among over {MAX_ALL_PAIRS} systems only the best is tested against the rest; Holm counts all pairs."
         )
+    return found
+
+
+def _seen_types(cells: Sequence[Scored]) -> list[str]:
+    seen = [scored for scored in cells if scored.task and scored.config.protocols[scored.cell.protocol].kind == "seen"]
+    found = []
+    if protocols := [scored.cell.protocol for scored in seen if scored.trained_types.intersection(scored.types)]:
+        found.append(f"Under {listed(protocols)}, test types occurred in training: not few-shot in the strict sense.")
+    if new := sorted({name for scored in seen for name in set(scored.types) - scored.trained_types}):
+        found.append(f"Not every training labelled {listed(new)}; the methods paragraph says which did not.")
     return found
 
 

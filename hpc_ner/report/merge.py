@@ -21,6 +21,7 @@ Image = Literal["png", "svg"]
 _FILES = [
     *("summary.csv", "episodes.csv", "comparisons.csv", "report.html", "report.md", "report.tex", "methods.tex"),
     *(f"table-{name}.{extension}" for name, extension in product(TABLE_NAMES, ("csv", "tex"))),
+    "table-penalised-f1.*",  # as 0.2.0 wrote it; left in place, it would pass for a part of this report
     *(f"figures/*/{name}.{extension}" for name, extension in product(FIGURE_NAMES, ("pdf", *get_args(Image)))),
 ]
 """All that a report may hold."""

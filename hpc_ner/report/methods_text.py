@@ -4,6 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from hpc_ner.config import ON_RIDGE, Config
+from hpc_ner.console import count
+from hpc_ner.data.store import EpisodeFile
+from hpc_ner.report.boards import Board, Trial
 from hpc_ner.report.collect import Scored
 from hpc_ner.report.provenance import Software, model_notes
 from hpc_ner.report.settings import without_folders
@@ -13,20 +16,15 @@ from hpc_ner.report.wording import listed, span
 _MOST = 40
 _OBJECTIVES = {"maml": "first-order MAML", "prototypical": "a prototypical loss", "supervised": "supervised learning"}
 _METHODS = {
-    "paper": "a few gradient steps on the support; Bouabdallaoui et al., 2025",
+    "paper": "gradient steps on the support; Bouabdallaoui et al., 2025",
     "ridge": "closed-form regression on frozen word vectors",
     "proto": "ProtoBERT's nearest prototype",
     "nnshot": "NNShot's nearest neighbour",
     "structshot": "StructShot's nearest neighbour with Viterbi decoding",
 }
-_TRAINED_ON = {
-    "seen": "the training split, with the test's types",
-    "unseen": "other types of the same corpus than those validated and tested",
-    "transfer": "another corpus",
-}
 
 
-def methods_paragraphs(cells: Sequence[Scored], software: Software) -> list[str]:
+def methods_paragraphs(cells: Sequence[Scored], boards: Sequence[Board], software: Software) -> list[str]:
     """One for each run."""
     by_run = defaultdict(list)
     for own in cells:
@@ -35,7 +33,14 @@ def methods_paragraphs(cells: Sequence[Scored], software: Software) -> list[str]
     for run, own_cells in by_run.items():
         config, ours = own_cells[0].config, [own for own in own_cells if own.task]
         systems = _systems(own_cells, sorted({own["hpc_ner"] for own in software[run] if "hpc_ner" in own}))
-        parts = (systems, _episodes(config, own_cells), _protocols(config, ours), _scoring(own_cells))
+        its_boards = [board for board in boards if any(scored.run == run for scored in board.cells)]
+        parts = (
+            systems,
+            _episodes(config, own_cells),
+            _datasets(config, own_cells),
+            _protocols(ours),
+            _scoring(own_cells, its_boards),
+        )
         paragraphs.append(" ".join(sentence for part in parts for sentence in part))
     return list(dict.fromkeys(paragraphs))
 
@@ -70,7 +75,9 @@ def _systems(cells: Sequence[Scored], versions: list[str]) -> Iterator[str]:
 def _episodes(config: Config, cells: Sequence[Scored]) -> Iterator[str]:
     settings, datasets = config.episodes, {own.cell.dataset: config.datasets[own.cell.dataset] for own in cells}
     planned = span(own.summary["planned_episodes"] for own in cells)
-    yield f"Each cell has {planned} test episodes, the same for all models and methods."
+    sets = {(Trial.of(scored.cell), scored.summary["episodes_id"]) for scored in cells}
+    scope = " under one protocol" * (len(sets) > len(dict(sets)))
+    yield f"Each cell has {planned} test episodes, the same for all models and methods{scope}."
     if fixed := [name for name, own in datasets.items() if own.episodes]:
         yield f"Those of {listed(fixed)} were taken as given from a file."
     if drawn := [own for own in cells if own.columns and own.cell.dataset not in fixed]:
@@ -89,47 +96,109 @@ def _episodes(config: Config, cells: Sequence[Scored]) -> Iterator[str]:
                 f"(rate {config.augment.rate:g})."
             )
     yield from filter(None, [describe_shortfalls(cells)])
-    for name, own in datasets.items():
-        if own.types == "coarse":
+
+
+def _datasets(config: Config, cells: Sequence[Scored]) -> Iterator[str]:
+    roles: dict[str, set[str]] = defaultdict(set)
+    for scored in cells:
+        roles[scored.cell.dataset].add("test")
+        if scored.task and scored.task.training:
+            roles[_training_dataset(scored)].update(("train", "val"))
+    for name, used in roles.items():
+        dataset = config.datasets[name]
+        if dataset.types == "coarse":
             yield f"{name} was used with its coarse types."
-        if stand_ins := [
-            f"its {split} split served as {role}"
-            for role, split in vars(own.splits).items()
-            if split not in (None, role)
-        ]:
-            yield f"For {name}, {listed(stand_ins)}."
+        splits = {
+            role: split for role, split in vars(dataset.splits).items() if role in used and split not in (None, role)
+        }
+        if splits:
+            yield f"For {name}, {listed(f'its {split} split served as {role}' for role, split in splits.items())}."
 
 
-def _protocols(config: Config, cells: Sequence[Scored]) -> Iterator[str]:
-    for name in dict.fromkeys(own.cell.protocol for own in cells):
-        protocol, train = config.protocols[name], config.protocols[name].train
-        if protocol.kind == "none":
-            yield f"Under protocol {name}, the models had only their pre-training."
+def _training_dataset(scored: Scored) -> str:
+    return scored.config.protocols[scored.cell.protocol].source or scored.cell.dataset
+
+
+def _protocols(cells: Sequence[Scored]) -> Iterator[str]:
+    by_protocol = defaultdict(list)
+    for scored in cells:
+        by_protocol[scored.cell.protocol].append(scored)
+    for name, members in by_protocol.items():
+        if members[0].is_trained:
+            yield from _training(name, members)
         else:
-            source = f" ({protocol.source})" if protocol.source else ""
-            languages = listed(config.training_languages(name, "the test's language"), _MOST)
-            yield (
-                f"Under protocol {name}, each model was first trained on {_TRAINED_ON[protocol.kind]}{source}, in "
-                f"{languages}, by {_OBJECTIVES[train.objective]}: at most {train.max_episodes:,} episodes (K = "
-                f"{listed(train.shots, _MOST)}) in steps of {train.episodes_per_step}, under AdamW (learning rate "
-                f"{train.encoder_lr:g} for the encoder and {train.head_lr:g} for a head, weight decay "
-                f"{train.weight_decay:g}, {100 * train.warmup:g}% warm-up, clipping at {train.clip:g}). It was "
-                f"validated on {config.episodes.val} episodes after every {train.validate_every:,}, with patience "
-                f"{train.patience}, and its best weights were tested."
-            )
-        if protocol.test_types:
-            yield f"Its test types were {listed(protocol.test_types, _MOST)}."
+            yield f"Under protocol {name}, the models were tested as they were loaded, with no meta-training."
+        if members[0].is_trained or members[0].config.protocols[name].test_types:
+            yield from _types(members)
 
 
-def _scoring(cells: Sequence[Scored]) -> Iterator[str]:
-    seeds = sorted({own.cell.seed for own in cells})
-    if precisions := sorted(filter(None, {own.summary.get("precision") for own in cells})):
-        yield f"Models ran in {listed(precisions)}, with seed{'s' * (len(seeds) > 1)} {listed(seeds, _MOST)}."
-    yield "We report exact-match entity F1, macro-averaged over an episode's types and then averaged over episodes."
-    sources = "episodes and over seeds, added in squares" if len(seeds) > 1 else "episodes"
+def _training(protocol: str, cells: Sequence[Scored]) -> Iterator[str]:
+    run, config = cells[0].run, cells[0].config
+    trainings = [scored.task for scored in cells if scored.task]
+    train = config.protocols[protocol].train
+    languages = listed(config.training_languages(protocol, "the test's language"), _MOST)
+    rates = f"{train.encoder_lr:g} for the model"
+    if any(task.model.family == "seq2seq" for task in trainings):
+        rates += f" and {train.head_lr:g} for a head or markers"
+    elif train.objective == "supervised" or any(task.training and task.training.keeps_head for task in trainings):
+        rates += f" and {train.head_lr:g} for a head"
+    clipping = f"clipping at {train.clip:g}" if train.clip else "no clipping"
     yield (
-        f"Intervals are Student's 95% intervals over {sources}. Systems are compared by the same interval for their "
-        "paired differences, with Holm's correction over all pairs."
+        f"Under protocol {protocol}, each model was first trained on {listed(map(_training_dataset, cells), _MOST)}"
+        f"{', a training for each' * (len(set(map(_training_dataset, cells))) > 1)}, in {languages}, by "
+        f"{_OBJECTIVES[train.objective]}: at most {train.max_episodes:,} episodes (K = {listed(train.shots, _MOST)}) "
+        f"in steps of {train.episodes_per_step}, under AdamW (learning rate {rates}, weight decay "
+        f"{train.weight_decay:g}, {100 * train.warmup:g}% warm-up, {clipping})."
     )
-    if holes := sum(not own.is_complete for own in cells):
+
+    def episodes_in(name: str) -> int:
+        with EpisodeFile(run.episodes(name)) as file:
+            return len(file)
+
+    validations = {tuple(task.training.val) for task in trainings if task.training}
+    yield (
+        f"It was validated with the method paper on {span(sum(map(episodes_in, names)) for names in validations)} "
+        f"episodes after every {min(train.validate_every, train.max_episodes):,}, with patience {train.patience}, "
+        "and its best weights were tested."
+    )
+
+
+def _types(cells: Sequence[Scored]) -> Iterator[str]:
+    """From the episode files, as a protocol's kind does not say which types its corpora hold."""
+    languages = defaultdict(list)
+    for scored in cells:
+        new = tuple(name for name in scored.types if name not in scored.trained_types)
+        languages[scored.cell.dataset, tuple(scored.types), new].append(scored.cell.language)
+    for (dataset, types, new), tested in languages.items():
+        where = f"{dataset} ({listed(tested, _MOST)})"
+        if not cells[0].is_trained:
+            yield f"The test types of {where} were {listed(types, _MOST)}."
+        elif not new:
+            yield f"Every test type of {where} occurred in training."
+        else:
+            number = count(len(types), "test type")
+            yield f"Of the {number} of {where}, {listed(new, _MOST)} never occurred in training."
+
+
+def _scoring(cells: Sequence[Scored], boards: Sequence[Board]) -> Iterator[str]:
+    seeds = sorted({scored.cell.seed for scored in cells if scored.task})
+    if precisions := sorted(filter(None, {scored.summary.get("precision") for scored in cells})):
+        yield f"Models ran in {listed(precisions)}, with seed{'s' * (len(seeds) > 1)} {listed(seeds, _MOST)}."
+    yield (
+        "We report exact-match entity F1, macro-averaged over the types in an episode's gold tags or predictions, and "
+        "then averaged over episodes."
+    )
+    if any(scored.summary.get("unaligned_entities") for scored in cells):
+        yield "A generated entity that matches no words counts as a false positive."
+    if any(scored.summary["episodes"] > 1 for scored in cells):
+        yield (
+            f"95% intervals allow for the variation between episodes{' and between seeds' * (len(seeds) > 1)}, and "
+            "for the episodes' sharing of sentences, by a jackknife over query sentences and a bound on the overlap "
+            "of supports."
+        )
+    if any(board.ranking.is_tested for board in boards):
+        yield "Systems are compared by the same interval for their paired differences, with Holm's correction."
+    if any(pair.p is None for board in boards for pair in board.ranking.pairs):
+        yield "Differences that involve a system trained with one seed are reported without a test."
+    if holes := sum(not scored.is_complete for scored in cells):
         yield f"Of {len(cells):,} cells, {holes:,} did not finish and are left out."

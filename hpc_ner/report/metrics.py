@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from hpc_ner.data.ragged import Ints, starts_of
+from hpc_ner.data.ragged import Ints, lengths_of, starts_of
 
 Floats = NDArray[np.float64]
 CORRECT, PREDICTED, GOLD = range(3)
@@ -23,19 +23,46 @@ def find_spans(tags: Ints, sentence_lengths: Ints) -> tuple[Ints, Ints, Ints]:
     return firsts, lasts, types[firsts] - 1
 
 
-def count_entities(gold: Ints, predicted: Ints, sentence_lengths: Ints, episode_words: Ints, types: int) -> Ints:
-    """[episodes, types, 3] for episodes laid end to end, with `episode_words` words each."""
-    episode_of = np.repeat(np.arange(len(episode_words)), episode_words)
+def _match_entities(gold: Ints, predicted: Ints, sentence_lengths: Ints, types: int) -> list[tuple[Ints, Ints]]:
+    """The first word and the type of the correct, the predicted and the gold entities."""
     gold_firsts, gold_lasts, gold_types = find_spans(gold, sentence_lengths)
     firsts, lasts, kinds = find_spans(predicted, sentence_lengths)
     gold_at = np.full(len(gold), -1)
     gold_at[gold_firsts] = gold_lasts * types + gold_types
     right = gold_at[firsts] == lasts * types + kinds
+    return [(firsts[right], kinds[right]), (firsts, kinds), (gold_firsts, gold_types)]
+
+
+def count_entities(gold: Ints, predicted: Ints, sentence_lengths: Ints, episode_words: Ints, types: int) -> Ints:
+    """[episodes, types, 3] for episodes laid end to end, with `episode_words` words each."""
+    episode_of = np.repeat(np.arange(len(episode_words)), episode_words)
     tallies = [
-        np.bincount(episode_of[at] * types + kind, minlength=len(episode_words) * types)
-        for at, kind in ((firsts[right], kinds[right]), (firsts, kinds), (gold_firsts, gold_types))
+        np.bincount(episode_of[firsts] * types + kinds, minlength=len(episode_words) * types)
+        for firsts, kinds in _match_entities(gold, predicted, sentence_lengths, types)
     ]
     return np.stack(tallies, axis=-1).reshape(len(episode_words), types, 3)
+
+
+def with_unaligned(counts: Ints, unaligned: Ints) -> Ints:
+    """`counts`, in which each generated entity that matches no words is a false prediction."""
+    return counts + unaligned[..., None] * (np.arange(3) == PREDICTED)
+
+
+def leave_one_out_f1(counts: Ints, gold: Ints, predicted: Ints, sentence_lengths: Ints, query_sizes: Ints) -> Floats:
+    """For each query sentence, its episode's macro F1 without it. Only the types that it holds are scored again."""
+    types, sentences = counts.shape[1], len(sentence_lengths)
+    sentence_of = np.repeat(np.arange(sentences), sentence_lengths)
+    entities = _match_entities(gold, predicted, sentence_lengths, types)
+    keys = [sentence_of[firsts] * types + kinds for firsts, kinds in entities]
+    held, places = np.unique(np.concatenate(keys), return_inverse=True)
+    removed = np.bincount(3 * places + np.repeat(np.arange(3), lengths_of(keys)), minlength=3 * len(held))
+    episode_of, (sentence, kind) = np.repeat(np.arange(len(counts)), query_sizes), np.divmod(held, types)
+    before = counts[episode_of[sentence], kind]
+    after = before - removed.reshape(-1, 3)
+    lost_f1 = np.bincount(sentence, type_f1(before) - type_f1(after), sentences)
+    lost_types = np.bincount(sentence, after[:, PREDICTED] + after[:, GOLD] == 0, sentences)
+    f1_sum, present = type_f1(counts).sum(axis=1), counts.any(axis=2).sum(axis=1)
+    return ratio(f1_sum[episode_of] - lost_f1, present[episode_of] - lost_types)
 
 
 def count_errors(gold: Ints, predicted: Ints, sentence_lengths: Ints) -> Ints:

@@ -1,7 +1,7 @@
 """What another system wrote for one sentence, as strict BIO."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 from pydantic import AliasChoices, BaseModel, Field
@@ -44,7 +44,7 @@ class Line(_Predicting):
     query: _Part | None = None
 
 
-def read_tags(tags: Sequence[str], words: Sequence[str], faults: Counter[str]) -> Answer:
+def read_tags(tags: Sequence[str], words: Sequence[str], spell: Callable[[str], str], faults: Counter[str]) -> Answer:
     """As seqeval reads them. A tag with no prefix is Few-NERD's kind: a run of them is one entity."""
     if len(tags) != len(words):
         raise InputError(
@@ -54,14 +54,17 @@ def read_tags(tags: Sequence[str], words: Sequence[str], faults: Counter[str]) -
     if not all(given):
         raise InputError("a tag is empty. Use O for a word outside any entity.")
     prefixed = [tag[0].upper() + tag[1:] if tag == "o" or PREFIXED_TAG.fullmatch(tag) else None for tag in given]
-    bio, _ = to_bio([known or ("O" if tag == "O" else f"I-{tag}") for known, tag in zip(prefixed, given, strict=True)])
+    typed = (known or ("O" if tag == "O" else f"I-{tag}") for known, tag in zip(prefixed, given, strict=True))
+    bio, _ = to_bio([tag if tag == "O" else tag[:2] + spell(tag[2:]) for tag in typed])
     faults["entities opened by I-"] += sum(
         tag[0] == "B" and (known or "")[:1] == "I" for tag, known in zip(bio, prefixed, strict=True)
     )
     return Answer(list(bio), [])
 
 
-def place_mentions(mentions: Sequence[Mention], words: Sequence[str], faults: Counter[str]) -> Answer:
+def place_mentions(
+    mentions: Sequence[Mention], words: Sequence[str], spell: Callable[[str], str], faults: Counter[str]
+) -> Answer:
     """Each takes the first free run of whole words that spells it, spaces aside, and in its own case if there is one.
 
     Longer ones choose first.
@@ -70,7 +73,7 @@ def place_mentions(mentions: Sequence[Mention], words: Sequence[str], faults: Co
     sentence, word_at = "".join(spelt), {edge: at for at, edge in enumerate(accumulate(map(len, spelt), initial=0))}
     answer = Answer(["O"] * len(words), [])
     for mention in sorted(mentions, key=lambda own: -len(_squeezed(own.text))):
-        text = _squeezed(mention.text)
+        text, kind = _squeezed(mention.text), spell(mention.type)
         places = (
             range(first, word_at[edge + len(text)])
             for edge, first in word_at.items()
@@ -80,10 +83,10 @@ def place_mentions(mentions: Sequence[Mention], words: Sequence[str], faults: Co
         exact = [place for place in free if _unspaced(*words[place.start : place.stop]) == _unspaced(mention.text)]
         place = next(iter(exact or free), None)
         if place is None:
-            answer.unaligned.append(mention.type)
+            answer.unaligned.append(kind)
             faults["entities that match no words"] += 1
         for at in place or ():
-            answer.tags[at] = f"{'I' if place and at > place.start else 'B'}-{mention.type}"
+            answer.tags[at] = f"{'I' if place and at > place.start else 'B'}-{kind}"
     return answer
 
 

@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from hpc_ner.data.json_lines import take_lines
 from hpc_ner.data.readers.base import MAX_TYPES
 from hpc_ner.data.store import EpisodeFile
+from hpc_ner.data.tags import TypeSpeller
 from hpc_ner.errors import InputError, suggest
 from hpc_ner.report.outside_episodes import EpisodeSet, list_episode_sets
 from hpc_ner.report.outside_lines import Line, place_mentions, read_tags
@@ -66,6 +67,7 @@ class _Reader:
         self._sets, self._planned = list_episode_sets(run, plan), plan.config.episodes.test
         self._open = cache(lambda name: stack.enter_context(EpisodeFile(run.episodes(name))))
         self._choose, self._episode = cache(self._choose_set), cache(self._read_episode)
+        self._speller = cache(lambda name: TypeSpeller(self._open(name).types))
         self._sheets: dict[_Source, dict[int, _Sheet]] = defaultdict(dict)
 
     def read(self, path: Path) -> None:
@@ -106,10 +108,16 @@ class _Reader:
             if len(guess) != len(tokens) or not all(isinstance(own, list) for own in guess):
                 raise InputError(f"the query has {len(tokens)} sentences. Give a list of predictions for each.")
         has_tags = any(guess is holder.predicted for holder in (line, line.query) if holder)
+        spell = partial(self._spell, tested.file)
         for words, own in zip(tokens, guess if is_whole else [guess], strict=True):
             at = sheet.find(words)
-            sheet.answers[at] = (read_tags if has_tags else place_mentions)(own, query[at], self.faults)
+            sheet.answers[at] = (read_tags if has_tags else place_mentions)(own, query[at], spell, self.faults)
         return True
+
+    def _spell(self, file: str, name: str) -> str:
+        if (spelling := self._speller(file)(name)) != name:
+            self.faults[f"'{name}' read as '{spelling}'"] += 1
+        return spelling
 
     def _choose_set(
         self, dataset: str | None, language: str | None, shots: int | None, protocol: str | None, identity: str | None

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from hpc_ner.data.ragged import Ints, Ragged, create_hdf5, flatten, open_hdf5, write_ragged
 from hpc_ner.data.store import Episode, EpisodeFile
-from hpc_ner.data.tags import bio_names
+from hpc_ner.data.tags import TypeSpeller, bio_names
 from hpc_ner.report.counting import make_records
 from hpc_ner.report.records import Record
 from hpc_ner.run import Cell, Run
@@ -84,11 +85,15 @@ def score_answers(answers: Answers, file: EpisodeFile, episodes: list[Episode]) 
     """Types that the corpus lacks are added to `file.types`: to seqeval each is one more type, with an F1 of 0."""
     if not episodes:
         return []
-    file.types += sorted(answers.types.difference(file.types))
+    spell = TypeSpeller(file.types)  # 0.2.0 stored types as they were given
+    spellings = {name: spell(name) for name in sorted(answers.types)}
+    file.types += sorted(set(spellings.values()).difference(file.types))
     numbers = {tag: number for number, tag in enumerate(file.tag_names)}
+    numbers |= {f"{prefix}-{name}": numbers[f"{prefix}-{spellings[name]}"] for name in spellings for prefix in "BI"}
     gold: list[Ints] = np.split(file.tags.values[:].astype(np.int64), file.tags.offsets[1:-1])
     own = [answers.episodes[episode.index] for episode in episodes]
     predictions = [np.array([numbers[tag] for tag in answer.tags]) for answer in own]
-    unaligned = np.array([[answer.unaligned.count(name) for name in file.types] for answer in own])
+    invented = (Counter(spellings[name] for name in answer.unaligned) for answer in own)
+    unaligned = np.array([[counts[name] for name in file.types] for counts in invented])
     queries = [gold[number] for episode in episodes for number in episode.query.tolist()]
     return make_records(episodes, queries, predictions, unaligned, answers.cell.id, "")

@@ -20,7 +20,7 @@ class Record:
     cell: str
     episode: int
     counts: Ints
-    """[types of the corpus, 3]: correct, predicted and gold entities."""
+    """[types of the corpus, 3]: correct, predicted and gold entities. `with_unaligned` completes them."""
     unaligned: Ints
     """[types of the corpus]: generated entities that match no words."""
     predicted: Ints

@@ -3,9 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from hpc_ner import console
+from hpc_ner.data.ragged import Ints
 from hpc_ner.data.store import Episode, EpisodeFile
+from hpc_ner.report.metrics import with_unaligned
 from hpc_ner.report.outside_episodes import list_episode_sets
 from hpc_ner.report.outside_store import outside_folder, score_answers, stored_answers
 from hpc_ner.report.records import Record, read_records
@@ -23,6 +28,23 @@ class CellResult:
     """One for each record."""
     file: EpisodeFile
     """Open only until the next result is taken."""
+
+    @cached_property
+    def aligned_counts(self) -> Ints:
+        """[episodes, types, 3]"""
+        return np.array([record.counts for record in self.records], dtype=np.int64).reshape(-1, len(self.file.types), 3)
+
+    @cached_property
+    def unaligned(self) -> Ints:
+        return np.array([record.unaligned for record in self.records], dtype=np.int64).reshape(-1, len(self.file.types))
+
+    @cached_property
+    def counts(self) -> Ints:
+        return with_unaligned(self.aligned_counts, self.unaligned)
+
+    @cached_property
+    def predicted(self) -> Ints:
+        return np.concatenate([record.predicted for record in self.records])
 
 
 def read_results(run: Run) -> Iterator[CellResult]:

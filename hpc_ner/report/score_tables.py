@@ -7,11 +7,10 @@ from functools import partial
 from hpc_ner.console import count
 from hpc_ner.report.boards import Board, Contest, System, Trials, split_by
 from hpc_ner.report.shortfalls import DAGGER, MARKED_BELOW, describe_shortfalls, is_marked
-from hpc_ner.report.table import NOT_PLANNED, Entry, Line, Table, entry_of
+from hpc_ner.report.table import NOT_PLANNED, Entry, Line, Table, entry_of, gap_entry
 from hpc_ner.report.wording import p_text, span
 
 POOLED_ABOVE_WAYS = 10
-_BOLD = "Bold: the best {}, and all not significantly worse (paired, Holm, 5%)."
 _Measures = dict[tuple[str, ...], Callable[[System, Trials], Entry]]
 """What a table shows of each system, by the keys that it adds to a line."""
 
@@ -27,8 +26,8 @@ def score_tables(board: Board) -> dict[str, Table]:
         )
         tables["pooled-f1"] = _one_metric(board, "Pooled F1", caption, "pooled_f1", many)
     if any(own.summary.get("unaligned_entities") for own in board.cells):
-        caption = f"F1 with generated entities that match no words counted as false. {_mean_and_interval(board)}"
-        tables["penalised-f1"] = _one_metric(board, "Penalised F1", caption, "f1_penalised", board.datasets)
+        caption = f"F1 if generated entities that match no words are left out. {_mean_and_interval(board)}"
+        tables["aligned-f1"] = _one_metric(board, "Aligned F1", caption, "f1_aligned", board.datasets)
     return tables
 
 
@@ -73,6 +72,17 @@ def shared_note(board: Board, subject: str) -> str:
     )
 
 
+def untested_note(board: Board) -> str:
+    if len(board.systems) > 1 and any(estimate.lacks_seeds for estimate in board.ranking.estimates):
+        return " A system trained with one seed is not tested against others, as another seed may change the order."
+    return ""
+
+
+def bold_note(board: Board, among: str) -> str:
+    bold = f" Bold: the best {among}, and all not significantly worse (paired, Holm, 5%)."
+    return bold * any(board.contest((trial,)).leaders for trial in board.trials) + untested_note(board)
+
+
 def _has_seeds(board: Board) -> bool:
     return any(len(score.cells) > 1 for own in board.scores.values() for score in own.values())
 
@@ -101,10 +111,10 @@ def ranking_table(board: Board) -> Table:
     weights = "; each test file and number of shots weighs the same" * (len(trials) > 1)
     caption = f"Macro F1 on {scope(board, trials)}{weights}. {_mean_and_interval(board)}"
     caption += shared_note(board, "This table uses")
-    tests = ["Behind best", "p (Holm)"] if ranking.pairs else []
+    tests = ["Behind best"] * bool(ranking.pairs) + ["p (Holm)"] * ranking.is_tested
     return Table(
         title=f"Ranking, {board.title}",
-        caption=f"{caption} {_BOLD.format('of a column')}" if tests else caption,
+        caption=caption + bold_note(board, "of a column"),
         keys=("Model", "Method"),
         columns=[*columns, *tests],
         lines=lines,
@@ -112,14 +122,12 @@ def ranking_table(board: Board) -> Table:
 
 
 def _against_best(ranking: Contest, system: System) -> list[Entry]:
-    if (pairs := ranking.pairs) is None:
-        return []
-    if system not in ranking.systems[1:]:
-        return [NOT_PLANNED] * 2
-    at = ranking.systems.index(system) - 1  # the best one's pairs come first
-    gap, margin, p = (float(values[at]) for values in (pairs.difference, pairs.margin, pairs.p_holm))
-    numbers = {"mean": gap, "ci_low": gap - margin, "ci_high": gap + margin}
-    return [Entry(f"{gap:.3f}", f"±{margin:.3f}", numbers=numbers), Entry(p_text(p), numbers={"p_holm": p})]
+    columns = bool(ranking.pairs) + ranking.is_tested
+    if not columns or system not in ranking.systems[1:]:
+        return [NOT_PLANNED] * columns
+    pair = ranking.pairs[ranking.systems.index(system) - 1]
+    p_value = NOT_PLANNED if pair.p_holm is None else Entry(p_text(pair.p_holm), numbers={"p_holm": pair.p_holm})
+    return [gap_entry(pair), p_value][:columns]
 
 
 def scope(board: Board, trials: Trials) -> str:
@@ -170,10 +178,7 @@ def _one_metric(board: Board, title: str, caption: str, column: str, datasets: C
 
 def f1_table(board: Board) -> Table:
     caption = f"Exact-match entity F1, macro over types. {_mean_and_interval(board)}"
-    if len(board.systems) > 1:
-        caption += (
-            " " + _BOLD.format("for a dataset, language and number of shots") + shared_note(board, "The test uses")
-        )
+    caption += bold_note(board, "for a dataset, language and number of shots") + shared_note(board, "The test uses")
     return _one_metric(board, "F1", caption, "f1", board.datasets)
 
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from hpc_ner.data.ragged import Ints, lengths_of, starts_of
 from hpc_ner.report.estimates import estimate
-from hpc_ner.report.metrics import CORRECT, GOLD, PREDICTED, find_spans, macro_f1, micro_f1, ratio
+from hpc_ner.report.metrics import CORRECT, GOLD, PREDICTED, Floats, find_spans, macro_f1, micro_f1, ratio
 from hpc_ner.report.results import CellResult
+from hpc_ner.report.reuse import Reuse
 from hpc_ner.run import CELL_COLUMNS
 
 Row = dict[str, Any]
@@ -24,7 +25,7 @@ EPISODE_COLUMNS = (
         "f1",
         "micro_f1",
         "accuracy",
-        "f1_penalised",
+        "f1_aligned",
         "unaligned_entities",
         "sentence_accuracy",
         "all_o_accuracy",
@@ -38,7 +39,7 @@ SUMMARY_COLUMNS = (
     *("episodes", "f1", "f1_std", "f1_ci_low", "f1_ci_high", "micro_f1", "episode_accuracy", "meta_accuracy"),
     *("pooled_f1", "sentence_accuracy", "all_o_accuracy", "planned_episodes", "ways", "distinct_query_sentences"),
     *(
-        "f1_penalised",
+        "f1_aligned",
         "unaligned_entities",
         "support_shortfall",
         "query_shortfall",
@@ -57,9 +58,7 @@ def episode_columns(result: CellResult) -> Columns:
     records, episodes, shots = result.records, result.episodes, result.cell.shots
     if not records:
         return {}
-    counts, unaligned = np.stack([own.counts for own in records]), np.stack([own.unaligned for own in records])
-    totals, penalised = counts.sum(axis=1), counts.copy()
-    penalised[..., PREDICTED] += unaligned
+    counts, totals = result.counts, result.counts.sum(axis=1)
     numbers, queries = np.array([own.episode for own in records]), [own.query for own in episodes]
     words, sentences = lengths_of([own.predicted for own in records]), lengths_of(queries)
     query = np.concatenate(queries)
@@ -70,8 +69,8 @@ def episode_columns(result: CellResult) -> Columns:
         "f1": macro_f1(counts),
         "micro_f1": micro_f1(counts),
         "accuracy": np.array([own.correct_words for own in records]) / words,
-        "f1_penalised": macro_f1(penalised),
-        "unaligned_entities": unaligned.sum(axis=1),
+        "f1_aligned": macro_f1(result.aligned_counts),
+        "unaligned_entities": result.unaligned.sum(axis=1),
         "sentence_accuracy": np.array([own.exact_sentences for own in records]) / sentences,
         "all_o_accuracy": outside / words,
         "correct_entities": totals[:, CORRECT],
@@ -92,7 +91,7 @@ def _entities_in(result: CellResult, lengths: Ints, is_chosen: NDArray[np.bool_]
     """How many were predicted in each query sentence; 0 for those not chosen."""
     found = np.zeros_like(lengths)
     if is_chosen.any():
-        predicted = np.concatenate([own.predicted for own in result.records])[np.repeat(is_chosen, lengths)]
+        predicted = result.predicted[np.repeat(is_chosen, lengths)]
         firsts = find_spans(predicted, lengths[is_chosen])[0]
         found[is_chosen] = np.diff(np.searchsorted(firsts, np.cumsum(lengths[is_chosen])), prepend=0)
     return found
@@ -108,7 +107,7 @@ def _rates(counts: Columns) -> Columns:
     }
 
 
-def summary_row(result: CellResult, columns: Columns) -> Row:
+def summary_row(result: CellResult, columns: Columns, influences: dict[str, Floats], reuse: Reuse | None) -> Row:
     """Scores are left out where there is nothing to compute them from."""
     summary = result.cell.columns | {
         "episodes": len(result.records),
@@ -128,12 +127,12 @@ def summary_row(result: CellResult, columns: Columns) -> Row:
     summary |= {
         "episode_accuracy": fmean(accuracies),
         "meta_accuracy": fmean(map(fmean, by_types.values())),
-        "pooled_f1": float(macro_f1(np.sum([record.counts for record in result.records], axis=0))),
+        "pooled_f1": float(macro_f1(result.counts.sum(axis=0))),
         "ways": len(result.episodes[0].types),
         "distinct_query_sentences": len(np.unique(np.concatenate([episode.query for episode in result.episodes]))),
         "precision": result.records[0].precision,
     }
     if len(accuracies) > 1:
-        f1 = estimate({result.cell.seed: columns["f1"]})
+        f1 = estimate({result.cell.seed: columns["f1"]}, [influences["f1"]], reuse)
         summary |= {"f1_std": f1.episode_std, "f1_ci_low": f1.low, "f1_ci_high": f1.high}
     return summary

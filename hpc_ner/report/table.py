@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from hpc_ner.report.estimates import Estimate
+from hpc_ner.report.estimates import Estimate, Pair
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,11 @@ def entry_of(estimate: Estimate, *, is_leader: bool = False) -> Entry:
         numbers |= {"episodes": estimate.episodes, "seeds": estimate.seeds if estimate.seeds > 1 else None}
     margin = "" if estimate.margin is None else f"±{estimate.margin:.3f}"
     return Entry(f"{estimate.mean:.3f}", margin, is_leader, numbers=numbers | {"bold": 1 if is_leader else None})
+
+
+def gap_entry(pair: Pair, sign: str = "") -> Entry:
+    numbers = {"mean": pair.difference} | dict(zip(("ci_low", "ci_high"), pair.interval, strict=True))
+    return Entry(f"{sign}{pair.difference:.3f}", "" if pair.margin is None else f"±{pair.margin:.3f}", numbers=numbers)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,9 @@ def show(contents: Contents, *, all_tables: bool) -> None:
     for caveat in contents.caveats:
         console.say(printable(caveat))
     for chapter in chapters:
-        console.say(printable(f"Under {chapter.board.title}: {chapter.answer.headline}."))
+        console.say(
+            printable(f"Under {chapter.board.title}: {chapter.answer.headline}. {chapter.answer.advice}".strip())
+        )
     if hidden := len(contents.chapters) - len(chapters):
         console.say(f"The files have {hidden:,} more protocols or episode sets.")
     if contents.holes:

@@ -1,0 +1,102 @@
+"""Episodes reuse the sentences of one test file, so they are not independent. This measures what that adds to an error.
+
+The variance of a mean over E episodes is s²/E plus the covariance of two episodes. docs/reports.md has the formulas.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from hpc_ner.data.ragged import Ints, lengths_of, starts_of
+from hpc_ner.report.metrics import GOLD, Floats
+
+SumOfSquares = Callable[[Floats], Floats]
+"""From a vector for each system, to the squared length of each wanted vector or difference of two."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reuse:
+    """How the episodes of a cell share sentences."""
+
+    corpus: tuple[str, str]
+    """Dataset and language."""
+    episodes_id: str
+    query: Ints
+    """The query sentences of all episodes, end to end."""
+    query_sizes: Ints
+    mentions_a_type: float
+    support_overlap: float
+
+    def first(self, episodes: int) -> Self:
+        sizes = self.query_sizes[:episodes]
+        return replace(self, query=self.query[: sizes.sum()], query_sizes=sizes)
+
+
+def overlap(sets: Sequence[Ints]) -> float:
+    """The mean share of an episode's sentences that another episode has too."""
+    uses, episodes = np.bincount(np.concatenate(sets)), len(sets)
+    share = float(uses @ (uses - 1)) / max(1, (episodes - 1) * int(lengths_of(sets).sum()))
+    return min(share, 1 - 1 / episodes)
+
+
+def mentions_a_type(counts: Ints) -> float:
+    """The harmonic mean, over the types that each query holds. `counts` is [episodes, types, 3]."""
+    mentions = counts[..., GOLD][counts[..., GOLD] > 0]
+    return float(1 / np.mean(1 / mentions)) if len(mentions) else 1.0
+
+
+def influence(scores: Floats, scores_without: Floats, query_sizes: Ints) -> Floats:
+    """What each query sentence adds to its episode's score, from the score with that sentence left out."""
+    change = np.repeat(scores, query_sizes) - scores_without
+    change -= np.repeat(np.add.reduceat(change, starts_of(query_sizes)) / query_sizes, query_sizes)
+    return change.astype(np.float32)  # a large grid keeps millions
+
+
+def accuracy_influence(correct: Ints, totals: Ints, query_sizes: Ints) -> Floats:
+    """For a score that is an episode's sum of `correct` over its sum of `totals`, both given by sentence."""
+    right, whole = (np.add.reduceat(values, starts_of(query_sizes)) for values in (correct, totals))
+    without = (np.repeat(right, query_sizes) - correct) / np.maximum(np.repeat(whole, query_sizes) - totals, 1)
+    return influence(right / whole, without, query_sizes)
+
+
+@dataclass(frozen=True)
+class FileErrors:
+    """What one file's episodes and query sentences add to a mean, each divided by √(E(E-1))."""
+
+    reuse: Reuse
+    by_episode: Floats
+    by_query_sentence: Floats
+
+
+def weighted_sum(vectors: Sequence[Floats], weight: float) -> Floats:
+    """A shorter vector stands for the first episodes."""
+    total = np.zeros(max(map(len, vectors)), dtype=vectors[0].dtype)
+    for vector in vectors:
+        total[: len(vector)] += vector
+    return total * weight
+
+
+def add_errors(parts: Sequence[FileErrors], weight: float) -> FileErrors:
+    """Of cells on the same episodes, such as those of several shots."""
+    longest = max((part.reuse for part in parts), key=lambda reuse: len(reuse.query))
+    return FileErrors(
+        replace(longest, support_overlap=max(part.reuse.support_overlap for part in parts)),
+        weighted_sum([part.by_episode for part in parts], weight),
+        weighted_sum([part.by_query_sentence for part in parts], weight),
+    )
+
+
+def episode_covariance(systems: Sequence[FileErrors], squares: SumOfSquares) -> Floats:
+    """Of two episodes of one file: measured for the query sentences that they share, and bounded for the supports."""
+    reuse, episodes = systems[0].reuse, len(systems[0].by_episode)
+    by_use = np.array([errors.by_query_sentence for errors in systems], dtype=np.float64)
+    within = squares(by_use)
+    from_queries = np.maximum(squares(np.array([np.bincount(reuse.query, uses) for uses in by_use])) - within, 0)
+    between_episodes = episodes * squares(np.array([errors.by_episode for errors in systems]))
+    # The jackknife overstates a query's own variance by n/(n-1), where a type has n mentions in it.
+    query_variance = ((episodes - 1) * within - from_queries) * (1 - 1 / reuse.mentions_a_type)
+    from_supports = np.maximum(between_episodes - query_variance, 0)
+    shared = max(errors.reuse.support_overlap for errors in systems)
+    return from_queries + from_supports * shared / (1 - shared)
