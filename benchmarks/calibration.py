@@ -86,7 +86,7 @@ class Study:
             mentions_a_type=mentions_a_type(
                 count_entities(gold, gold, query_lengths, np.bincount(self.query[1]), self.types)
             ),
-            support_overlap=overlap(supports),
+            support_overlap=overlap(np.concatenate(supports), EPISODES),
         )
         self.lengths, self.difficulty = query_lengths, self.rng.normal(0, 0.5, len(self.tags))
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
@@ -50,7 +50,11 @@ class Score:
         self.is_complete = all(own.is_complete for own in cells)
         # Runs may plan different numbers of episodes, and seeds can be averaged only over the same ones.
         self.episodes: int = min(own.summary["episodes"] for own in cells)
-        self.estimate = cache(self._estimate)
+        self._f1 = cache(partial(self._estimate, "f1"))
+
+    def estimate(self, column: str, episodes: int) -> Estimate:
+        """Only F1 is asked for often enough to be worth its memory."""
+        return self._f1(episodes) if column == "f1" else self._estimate(column, episodes)
 
     def _estimate(self, column: str, episodes: int) -> Estimate:
         if column not in self.cells[0].columns:

@@ -59,17 +59,16 @@ class Gold:
         """Each shot's sentences are followed by their augmented copies, which are left out here."""
         shots = result.cell.shots
         if (key := (shots, *(episode.index for episode in result.episodes))) not in self._overlaps:
-            supports = []
-            for episode in result.episodes:
-                added = np.diff(episode.support_sizes[:shots], prepend=0)
-                supports.append(episode.support[ranges(starts_of(added), added // self._copies)])
-            self._overlaps[key] = overlap(supports)
+            supports = np.concatenate([episode.support_at(shots) for episode in result.episodes])
+            added = np.diff([episode.support_sizes[:shots] for episode in result.episodes], prepend=0).ravel()
+            originals = supports[ranges(starts_of(added), added // self._copies)]
+            self._overlaps[key] = overlap(originals, len(result.episodes))
         return self._overlaps[key]
 
     def reuse(self, result: CellResult) -> Reuse:
         queries, shared = self._queries_of(result), self._support_overlap(result)
         if result.unaligned.any():  # these are not stored by sentence, so their share is bounded like a support's
-            shared = max(shared, overlap([episode.query for episode in result.episodes]))
+            shared = max(shared, overlap(queries.sentences, len(result.episodes)))
         return Reuse(
             corpus=(result.cell.dataset, result.cell.language),
             episodes_id=self.file.identity,

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from hpc_ner.data.ragged import Ints, lengths_of, starts_of
+from hpc_ner.data.ragged import Ints, starts_of
 from hpc_ner.report.metrics import GOLD, Floats
 
 SumOfSquares = Callable[[Floats], Floats]
@@ -34,10 +34,10 @@ class Reuse:
         return replace(self, query=self.query[: sizes.sum()], query_sizes=sizes)
 
 
-def overlap(sets: Sequence[Ints]) -> float:
-    """The mean share of an episode's sentences that another episode has too."""
-    uses, episodes = np.bincount(np.concatenate(sets)), len(sets)
-    share = float(uses @ (uses - 1)) / max(1, (episodes - 1) * int(lengths_of(sets).sum()))
+def overlap(sentences: Ints, episodes: int) -> float:
+    """The mean share of an episode's sentences that another episode has too, from those of all episodes."""
+    uses = np.bincount(sentences)
+    share = float(uses @ (uses - 1)) / max(1, (episodes - 1) * len(sentences))
     return min(share, 1 - 1 / episodes)
 
 
