@@ -1,4 +1,4 @@
-PYTHON_VERSION := $(file < .python-version)
+PYTHON_VERSION := $(shell cat .python-version)
 PYTHON ?= python$(PYTHON_VERSION)
 BIN := .venv/bin
 INSTALLED := .venv/.installed

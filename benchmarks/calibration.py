@@ -79,7 +79,7 @@ class Study:
         self.query, self.support = words_of(queries), words_of(supports)
         gold, query_lengths = tags[self.query[0]], lengths[np.concatenate(queries)]
         self.reuse = Reuse(
-            corpus=("simulated", "en"),
+            corpus="simulated",
             episodes_id="",
             query=np.concatenate(queries),
             query_sizes=lengths_of(queries),

@@ -1,5 +1,6 @@
 """What a report may claim: intervals by the manual's formula, no winner from one training, and a true paragraph."""
 
+import json
 from collections import Counter, defaultdict
 from itertools import permutations
 
@@ -12,6 +13,7 @@ from hpc_ner.report.collect import collect
 from hpc_ner.report.contents import Contents
 from hpc_ner.report.export import export_episodes, export_predictions
 from hpc_ner.report.merge import merge
+from hpc_ner.report.outside import score
 from tests.builders import Study, make_sentences, read_jsonl, write_conll
 from tests.test_report import made, rows
 
@@ -87,7 +89,7 @@ TRAINED = ("grid.protocols=[seen]", "grid.models=[org/good,org/bad]", "grid.lang
 def test_one_training_seed_shows_the_difference_but_no_winner(study, capsys):
     merge([run := made(study, *TRAINED)])
     said = capsys.readouterr().out
-    assert "org/good · ridge is ahead by 0." in said and "seeds would settle it: grid.seeds=[0,1" in said
+    assert "F1 ahead of org/bad · ridge, untested" in said and "seeds would settle it: grid.seeds=[0,1" in said
     assert "*" not in said
     for name in ("report.md", "report.html", "report.tex", "table-f1.tex", "table-ranking.tex", "methods.tex"):
         text = (run.report / name).read_text()
@@ -113,3 +115,44 @@ def test_the_paragraph_names_a_test_type_that_training_never_labelled(study):
     assert "Of the 4 test types of toy (de), DATE never occurred in training." in paragraph
     assert "no clipping" in paragraph and "for a head" not in paragraph
     assert any("DATE" in caveat for caveat in contents.caveats)
+
+
+def test_transfer_compares_types_by_name_and_says_no_more(study):
+    for split in ("train", "val"):
+        write_conll(study.folder / f"{split}.conll", make_sentences(120, split, ("per", "org", "place")))
+    source = [
+        f"datasets.other.files.{role}={study.folder}/{file}.conll"
+        for role, file in (("train", "train"), ("test", "val"))
+    ]
+    settings = ["grid.languages=[en]", "grid.protocols=[transfer]", "protocols.transfer.source=other", *source]
+    (paragraph,) = Contents(collect([made(study, *settings)])).methods
+    assert "first trained on other" in paragraph and "No training type had the name of LOC, among" in paragraph
+
+
+def test_a_third_system_does_not_change_the_interval_between_two_others(study):
+    run = made(study, "grid.languages=[en]", "grid.shots=[1]", "grid.models=[org/good,org/bad]", "episodes.query=30")
+    (path,) = export_episodes(run, study.folder / "episodes")
+    invented = [[{"text": "Atlantis", "type": "LOC"}]] * 30
+    path.write_text("".join(json.dumps(line | {"entities": invented}) + "\n" for line in read_jsonl(path)))
+    before = Contents(collect([run])).chapters[0].board.ranking.pairs[0]
+    score(run, [path], "inventor")
+    assert Contents(collect([run])).chapters[0].board.ranking.pairs[0].margin == pytest.approx(before.margin)
+
+
+def test_one_test_file_under_two_names_is_no_more_evidence(study):
+    twin = f"datasets.twin.files.test='{study.folder}/{{lang}}/test.conll'"
+    run = made(study, twin, "grid.languages=[en]", "grid.shots=[1]", "grid.models=[org/bad]", "episodes.query=30")
+    (board,) = (chapter.board for chapter in Contents(collect([run])).chapters)
+    assert len(board.trials) == 2 and len(board.mean(board.systems[0], board.trials).by_file) == 1
+
+
+def test_episodes_that_share_one_support_say_that_they_hold_for_it_alone(study):
+    settings = ["grid.languages=[en]", "grid.shots=[1]", "grid.models=[org/bad]"]
+    drawn = made(study, *settings)
+    (path,) = export_episodes(drawn, study.folder / "given")
+    lines = read_jsonl(path)
+    path.write_text("".join(json.dumps(line | {"support": lines[0]["support"]}) + "\n" for line in lines))
+    fixed = made(study, *settings, f"datasets.toy.episodes={path}", "datasets.toy.files.test=null", name="fixed")
+    usual, shared = (Contents(collect([run])) for run in (drawn, fixed))
+    assert any("have one support" in caveat for caveat in shared.caveats)
+    assert shared.chapters[0].board.ranking.estimates[0].margin <= usual.chapters[0].board.ranking.estimates[0].margin

@@ -10,7 +10,7 @@ import numpy as np
 from hpc_ner.config import Config
 from hpc_ner.data.ragged import Ints
 from hpc_ner.data.store import EpisodeFile
-from hpc_ner.data.tags import Sentence
+from hpc_ner.data.tags import Sentence, type_key
 from hpc_ner.errors import InputError
 from hpc_ner.report.gold import Example, Gold
 from hpc_ner.report.metrics import ERROR_KINDS, Floats
@@ -58,6 +58,12 @@ class Scored:
     @property
     def is_complete(self) -> bool:
         return bool(self.summary["episodes"] >= self.summary["planned_episodes"])
+
+    @property
+    def new_types(self) -> tuple[str, ...]:
+        """The test types whose names its training did not have, however spelt."""
+        known = set(map(type_key, self.trained_types))
+        return tuple(name for name in self.types if type_key(name) not in known)
 
     @property
     def is_trained(self) -> bool:
@@ -135,16 +141,17 @@ def _read(run: Run, publish: bool) -> Iterator[Scored]:
     types_in = cache(partial(_labelled_types, run))
     for result in read_results(run):
         cell, task, records, file = result.cell, result.task, result.records, result.file
+        dataset = config.datasets[cell.dataset]
         if publish and task and without_folders(cell.model) != cell.model:
             cell = replace(cell, model=f"{without_folders(cell.model)}-{task.model.id[:6]}")
             result = replace(result, cell=cell)
         if gold is None or gold.file is not file:
-            augmented = config.augment.enabled and config.datasets[cell.dataset].episodes is None
+            augmented = config.augment.enabled and dataset.episodes is None
             gold = Gold(file, sentences, augmented=augmented)
         if task and (task.id, cell.method) not in settings:
             settings[task.id, cell.method] = system_settings(config, cell, task)
         columns = episode_columns(result)
-        influences, reuse = (gold.influences(result), gold.reuse(result)) if records else ({}, None)
+        influences, reuse = (gold.influences(result), gold.reuse(result, dataset)) if records else ({}, None)
         training_files = task.training.train if task and task.training else []
         yield Scored(
             cell=cell,

@@ -16,7 +16,7 @@ from scipy.special import stdtr, stdtrit
 
 from hpc_ner.data.ragged import Ints
 from hpc_ner.report.metrics import Floats
-from hpc_ner.report.reuse import FileErrors, Reuse, SumOfSquares, add_errors, episode_covariance, weighted_sum
+from hpc_ner.report.reuse import Contrasts, FileErrors, Reuse, add_errors, episode_covariance, weighted_sum
 
 ALPHA = 0.05
 MAX_ALL_PAIRS = 40
@@ -33,8 +33,8 @@ class Estimate:
     by_episode: Floats
     by_seed: Mapping[int, float]
     """The length of each of the two is a standard error, were the episodes independent."""
-    by_file: Mapping[tuple[tuple[str, str], str], FileErrors] = field(default_factory=dict)
-    """By corpus and episodes id."""
+    by_file: Mapping[str, FileErrors] = field(default_factory=dict)
+    """By episodes id."""
     episodes: int
     seeds: int
     lacks_seeds: bool = False
@@ -57,7 +57,7 @@ class Estimate:
         """Half the 95% interval."""
         if self.episodes < 2:
             return None
-        error = _sampling_error([self], _squared_lengths)
+        error = _sampling_error([self], Contrasts(np.array([0])))
         return float(_margin(ALPHA, error, self._seed_error, self.episodes, self.seeds)[0])
 
     @property
@@ -82,7 +82,7 @@ def estimate(
     by_episode, by_file = _shares_of_error(table.mean(axis=0)), {}
     if reuse:
         by_query_sentence = weighted_sum(influences, _scale(episodes) / seeds)
-        by_file[reuse.corpus, reuse.episodes_id] = FileErrors(reuse, by_episode, by_query_sentence)
+        by_file[reuse.episodes_id] = FileErrors(reuse, by_episode, by_query_sentence)
     return Estimate(
         mean=fmean(table.ravel().tolist()),
         by_episode=by_episode,
@@ -124,18 +124,14 @@ def average(parts: Sequence[Estimate]) -> Estimate:
     )
 
 
-def _squared_lengths(vectors: Floats) -> Floats:
-    return np.asarray(np.vecdot(vectors, vectors))
-
-
-def _sampling_error(systems: Sequence[Estimate], squares: SumOfSquares) -> Floats:
+def _sampling_error(systems: Sequence[Estimate], contrasts: Contrasts) -> Floats:
     """The standard error that other episodes, drawn from other sentences, would show."""
-    by_corpus: dict[object, Floats] = {}
-    for corpus, episodes_id in systems[0].by_file:
-        covariance = episode_covariance([system.by_file[corpus, episodes_id] for system in systems], squares)
-        # Fixed episodes have a file for each number of shots, and these may hold the same sentences.
-        by_corpus[corpus] = by_corpus.get(corpus, 0) + np.sqrt(covariance)
-    if_independent = squares(np.array([system.by_episode for system in systems]))
+    by_corpus: dict[str, Floats] = {}
+    for episodes_id, errors in systems[0].by_file.items():
+        covariance = episode_covariance([system.by_file[episodes_id] for system in systems], contrasts)
+        # Episode files of one corpus, such as those of its fine and coarse types, may hold the same sentences.
+        by_corpus[errors.reuse.corpus] = by_corpus.get(errors.reuse.corpus, 0) + np.sqrt(covariance)
+    if_independent = contrasts.squares(np.array([system.by_episode for system in systems]))
     return np.sqrt(if_independent + sum(error**2 for error in by_corpus.values()))
 
 
@@ -171,10 +167,10 @@ def compare(rivals: Sequence[Estimate]) -> list[Pair]:
     """Rivals on the same two or more episodes, best first. The best was picked after the fact, so all pairs count."""
     count, episodes = len(rivals), rivals[0].episodes
     first, second = np.triu_indices(count, 1) if count <= MAX_ALL_PAIRS else np.divmod(np.arange(1, count), count)
-    squares = _squared_distances(first, second)
+    contrasts = Contrasts(first, second)
     all_seeds = sorted({seed for rival in rivals for seed in rival.by_seed})
-    seed_error = np.sqrt(squares(np.array([[rival.by_seed.get(seed, 0.0) for seed in all_seeds] for rival in rivals])))
-    sampling_error = _sampling_error(rivals, squares)
+    by_seed = np.array([[rival.by_seed.get(seed, 0.0) for seed in all_seeds] for rival in rivals])
+    sampling_error, seed_error = _sampling_error(rivals, contrasts), np.sqrt(contrasts.squares(by_seed))
     means, seeds = np.array([rival.mean for rival in rivals]), np.array([rival.seeds for rival in rivals])
     seeds = np.where(seeds > 1, seeds, seeds.max())
     difference, fewest_seeds = means[first] - means[second], np.minimum(seeds[first], seeds[second])
@@ -190,20 +186,10 @@ def _pairs_among(rivals: int) -> int:
     return rivals * (rivals - 1) // 2
 
 
-def _squared_distances(first: Ints, second: Ints) -> SumOfSquares:
-    def squares(vectors: Floats) -> Floats:
-        # Through products, since the differences themselves would fill the memory. Centred, to keep rounding small.
-        vectors = vectors - vectors[0]
-        lengths, products = _squared_lengths(vectors), vectors[: first.max() + 1] @ vectors.T
-        return np.asarray(np.maximum(lengths[first] + lengths[second] - 2 * products[first, second], 0))
-
-    return squares
-
-
 def seeds_to_settle(rivals: Sequence[Estimate], other: int) -> int | None:
     """The fewest seeds under which the best's lead over `other` would be significant, if any number would do."""
     best, second = rivals[0], rivals[other]
-    sampling_error = _sampling_error([best, second], _squared_distances(np.array([0]), np.array([1])))
+    sampling_error = _sampling_error([best, second], Contrasts(np.array([0]), np.array([1])))
     for seeds in range(2, MAX_ADVISED_SEEDS + 1):
         seed_error, alpha = ASSUMED_SEED_STD * (2 / seeds) ** 0.5, ALPHA / _pairs_among(len(rivals))
         if _margin(alpha, sampling_error, seed_error, best.episodes, seeds) < best.mean - second.mean:

@@ -52,12 +52,14 @@ def answer(board: Board) -> Answer:
         headline = f"{best} scores {f1.mean:.3f}"
         sentences += ["One episode allows no test of differences."] * (len(ranking.systems) > 1)
     elif untested := next((pair for pair in ranking.against_best if pair.p is None), None):
-        headline = f"{best} is ahead by {ranking.pairs[0].difference:.3f} F1, untested with one training seed"
-        sentences.append(
-            f"Its lead of {untested.difference:.3f} over {ranking.systems[untested.second]} rests on one training "
-            f"seed, and another may change the order."
-        )
-        advice = _advise_seeds(ranking, untested)
+        rival = ranking.systems[untested.second]
+        lacking = [
+            system for system, found in ((best, f1), (rival, ranking.estimates[untested.second])) if found.lacks_seeds
+        ]
+        headline = f"{best} is {untested.difference:.3f} F1 ahead of {rival}, untested with one training seed"
+        sentences.append(f"{listed(lacking)} had one training seed, and another may change the order.")
+        is_outside = not any(scored.task for system in lacking for scored in board.cells_of(system, ranking.trials))
+        advice = _advise_seeds(ranking, untested, is_outside=is_outside)
     else:
         _, _, gap, margin, _, p = ranking.pairs[0]
         assert margin is not None and p is not None
@@ -83,15 +85,17 @@ def answer(board: Board) -> Answer:
     return Answer(headline, " ".join(filter(None, [*sentences, advice])), meaning, advice)
 
 
-def _advise_seeds(ranking: Contest, pair: Pair) -> str:
-    seeds = seeds_to_settle(ranking.estimates, pair.second)
+def _advise_seeds(ranking: Contest, pair: Pair, *, is_outside: bool) -> str:
+    needed = seeds_to_settle(ranking.estimates, pair.second)
+    seeds = max(needed or 3, *(estimate.seeds for estimate in ranking.estimates))
+    how = "give score a `seed` in each line" if is_outside else f"grid.seeds=[{','.join(map(str, range(seeds)))}]"
     assumption = f"If seeds differ by a standard deviation of {ASSUMED_SEED_STD} F1,"
-    if seeds is None:
+    if needed is None:
         return (
-            f"{assumption} even {MAX_ADVISED_SEEDS} seeds would not settle a lead this small. Three seeds "
-            "(grid.seeds=[0,1,2]) would measure how much they do differ."
+            f"{assumption} even {MAX_ADVISED_SEEDS} seeds would not settle a lead this small. {seeds} seeds would "
+            f"measure how much they do differ: {how}."
         )
-    return f"{assumption} {seeds} seeds would settle it: grid.seeds=[{','.join(map(str, range(seeds)))}]."
+    return f"{assumption} {seeds} seeds would settle it: {how}."
 
 
 def holes_table(cells: Sequence[Scored]) -> Table | None:
@@ -125,11 +129,11 @@ def caveats(cells: Sequence[Scored], boards: Sequence[Board], selection: Selecti
     if selection:
         kept = "; ".join(f"{column} {listed(values)}" for column, values in selection.items())
         found.append(f"Only a part of the grid is shown, averaged and tested: {kept}.")
-    if summaries:
-        distinct = span(own["distinct_query_sentences"] for own in summaries)
-        found.append(
-            f"Intervals allow for other test sentences ({distinct} distinct queries a cell) and other supports."
-        )
+    if with_interval := [summary for summary in summaries if summary["episodes"] > 1]:
+        distinct = span(summary["distinct_query_sentences"] for summary in with_interval)
+        found.append(f"Intervals allow for other test sentences ({distinct} distinct queries a cell) and supports.")
+    if one_support := [scored.cell.dataset for scored in cells if scored.reuse and scored.reuse.support_overlap >= 1]:
+        found.append(f"All episodes of a cell of {listed(one_support)} have one support, and hold for that one alone.")
     if any(estimate.lacks_seeds for board in boards for estimate in board.ranking.estimates):
         found.append(
             "The interval of a system trained with one seed holds for those weights, not for another training."
@@ -167,9 +171,9 @@ def caveats(cells: Sequence[Scored], boards: Sequence[Board], selection: Selecti
 def _seen_types(cells: Sequence[Scored]) -> list[str]:
     seen = [scored for scored in cells if scored.task and scored.config.protocols[scored.cell.protocol].kind == "seen"]
     found = []
-    if protocols := [scored.cell.protocol for scored in seen if scored.trained_types.intersection(scored.types)]:
+    if protocols := [scored.cell.protocol for scored in seen if len(scored.new_types) < len(scored.types)]:
         found.append(f"Under {listed(protocols)}, test types occurred in training: not few-shot in the strict sense.")
-    if new := sorted({name for scored in seen for name in set(scored.types) - scored.trained_types}):
+    if new := sorted({name for scored in seen for name in scored.new_types}):
         found.append(f"Not every training labelled {listed(new)}; the methods paragraph says which did not.")
     return found
 

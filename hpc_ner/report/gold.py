@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hpc_ner.config import Dataset
 from hpc_ner.data.ragged import Ints, lengths_of, ranges, starts_of
 from hpc_ner.data.store import EpisodeFile
 from hpc_ner.data.tags import Sentence
 from hpc_ner.report.metrics import ERROR_KINDS, Floats, count_errors, leave_one_out_f1, macro_f1
 from hpc_ner.report.results import CellResult
-from hpc_ner.report.reuse import Reuse, accuracy_influence, influence, mentions_a_type, overlap
+from hpc_ner.report.reuse import Reuse, accuracy_influence, influence, mentions_a_type, odds, overlap
 
 EXAMPLES = 2
 EXAMPLE_WORDS = 50
@@ -65,12 +66,13 @@ class Gold:
             self._overlaps[key] = overlap(originals, len(result.episodes))
         return self._overlaps[key]
 
-    def reuse(self, result: CellResult) -> Reuse:
+    def reuse(self, result: CellResult, dataset: Dataset) -> Reuse:
         queries, shared = self._queries_of(result), self._support_overlap(result)
         if result.unaligned.any():  # these are not stored by sentence, so their share is bounded like a support's
-            shared = max(shared, overlap(queries.sentences, len(result.episodes)))
+            shared = max(shared, overlap(queries.sentences, len(result.episodes)), key=odds)
+        test_file = dataset.episodes or dataset.files.test or (dataset.preset, dataset.root, dataset.splits.test)
         return Reuse(
-            corpus=(result.cell.dataset, result.cell.language),
+            corpus=repr((test_file, result.cell.language)),
             episodes_id=self.file.identity,
             query=queries.sentences,
             query_sizes=queries.sizes,

@@ -167,14 +167,18 @@ def _types(cells: Sequence[Scored]) -> Iterator[str]:
     """From the episode files, as a protocol's kind does not say which types its corpora hold."""
     languages = defaultdict(list)
     for scored in cells:
-        new = tuple(name for name in scored.types if name not in scored.trained_types)
-        languages[scored.cell.dataset, tuple(scored.types), new].append(scored.cell.language)
+        languages[scored.cell.dataset, tuple(scored.types), scored.new_types].append(scored.cell.language)
     for (dataset, types, new), tested in languages.items():
         where = f"{dataset} ({listed(tested, _MOST)})"
         if not cells[0].is_trained:
             yield f"The test types of {where} were {listed(types, _MOST)}."
         elif not new:
             yield f"Every test type of {where} occurred in training."
+        elif cells[0].config.protocols[cells[0].cell.protocol].source:
+            yield (
+                f"No training type had the name of {listed(new, _MOST)}, among the test types of {where}, though "
+                "some may overlap in meaning."
+            )
         else:
             number = count(len(types), "test type")
             yield f"Of the {number} of {where}, {listed(new, _MOST)} never occurred in training."
@@ -182,6 +186,8 @@ def _types(cells: Sequence[Scored]) -> Iterator[str]:
 
 def _scoring(cells: Sequence[Scored], boards: Sequence[Board]) -> Iterator[str]:
     seeds = sorted({scored.cell.seed for scored in cells if scored.task})
+    scores = [score for board in boards for by_trial in board.scores.values() for score in by_trial.values()]
+    has_seeds = any(len(score.cells) > 1 for score in scores)
     if precisions := sorted(filter(None, {scored.summary.get("precision") for scored in cells})):
         yield f"Models ran in {listed(precisions)}, with seed{'s' * (len(seeds) > 1)} {listed(seeds, _MOST)}."
     yield (
@@ -192,7 +198,7 @@ def _scoring(cells: Sequence[Scored], boards: Sequence[Board]) -> Iterator[str]:
         yield "A generated entity that matches no words counts as a false positive."
     if any(scored.summary["episodes"] > 1 for scored in cells):
         yield (
-            f"95% intervals allow for the variation between episodes{' and between seeds' * (len(seeds) > 1)}, and "
+            f"95% intervals allow for the variation between episodes{' and between seeds' * has_seeds}, and "
             "for the episodes' sharing of sentences, by a jackknife over query sentences and a bound on the overlap "
             "of supports."
         )
@@ -201,4 +207,5 @@ def _scoring(cells: Sequence[Scored], boards: Sequence[Board]) -> Iterator[str]:
     if any(pair.p is None for board in boards for pair in board.ranking.pairs):
         yield "Differences that involve a system trained with one seed are reported without a test."
     if holes := sum(not scored.is_complete for scored in cells):
-        yield f"Of {len(cells):,} cells, {holes:,} did not finish and are left out."
+        others = ", with their other seeds" * has_seeds
+        yield f"Of {len(cells):,} cells, {holes:,} did not finish and are left out{others}."

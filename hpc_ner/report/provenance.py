@@ -28,18 +28,18 @@ def read_software(cells: Sequence[Scored]) -> Software:
 
 
 def model_notes(cells: Sequence[Scored]) -> list[str]:
-    """From what one task of each model recorded."""
+    """From the first records of each model that hold the facts."""
     by_model: dict[tuple[str, str], list[Scored]] = defaultdict(list)
     for scored in cells:
         if scored.task and scored.columns:
             by_model[scored.cell.model, scored.task.model.id].append(scored)
     notes: list[str] = []
     for (name, _), members in by_model.items():
-        first = members[0]
-        assert first.task is not None
-        origins = (origin for part in first.task.evaluations for origin in read_provenance(first.run.records(part)))
+        tasks = {(scored.run, scored.task.id): scored.task for scored in members if scored.task}
+        folders = (run.records(evaluation) for (run, _), task in tasks.items() for evaluation in task.evaluations)
+        facts = (origin for folder in folders for origin in read_provenance(folder) if origin.keys() >= {*MODEL_FACTS})
         methods = dict.fromkeys(scored.cell.method for scored in members)
-        notes += describe_vectors(name, next(origins, {}), methods, first.config)
+        notes += describe_vectors(name, next(facts, {}), methods, members[0].config)
     return notes
 
 

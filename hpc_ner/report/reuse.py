@@ -3,7 +3,7 @@
 The variance of a mean over E episodes is s²/E plus the covariance of two episodes. docs/reports.md has the formulas.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,16 +12,34 @@ import numpy as np
 from hpc_ner.data.ragged import Ints, starts_of
 from hpc_ner.report.metrics import GOLD, Floats
 
-SumOfSquares = Callable[[Floats], Floats]
-"""From a vector for each system, to the squared length of each wanted vector or difference of two."""
+
+@dataclass(frozen=True)
+class Contrasts:
+    """The quantities whose errors are wanted: the systems `first`, or their differences from the systems `second`."""
+
+    first: Ints
+    second: Ints | None = None
+
+    def squares(self, vectors: Floats) -> Floats:
+        """From a vector for each system to a squared length for each contrast."""
+        if self.second is None:
+            return np.asarray(np.vecdot(vectors, vectors)[self.first])
+        # Through products, since the differences themselves would fill the memory. Centred, to keep rounding small.
+        vectors = vectors - vectors[0]
+        lengths, products = np.vecdot(vectors, vectors), vectors[: self.first.max() + 1] @ vectors.T
+        squares = lengths[self.first] + lengths[self.second] - 2 * products[self.first, self.second]
+        return np.asarray(np.maximum(squares, 0))
+
+    def larger(self, values: Floats) -> Floats:
+        return values[self.first] if self.second is None else np.maximum(values[self.first], values[self.second])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reuse:
     """How the episodes of a cell share sentences."""
 
-    corpus: tuple[str, str]
-    """Dataset and language."""
+    corpus: str
+    """The same for all episode files that were drawn from one test file."""
     episodes_id: str
     query: Ints
     """The query sentences of all episodes, end to end."""
@@ -37,8 +55,12 @@ class Reuse:
 def overlap(sentences: Ints, episodes: int) -> float:
     """The mean share of an episode's sentences that another episode has too, from those of all episodes."""
     uses = np.bincount(sentences)
-    share = float(uses @ (uses - 1)) / max(1, (episodes - 1) * len(sentences))
-    return min(share, 1 - 1 / episodes)
+    return float(uses @ (uses - 1)) / max(1, (episodes - 1) * len(sentences))
+
+
+def odds(share: float) -> float:
+    """Where all episodes have the same sentences, nothing can be learnt of how others would do."""
+    return share / (1 - share) if share < 1 else 0.0
 
 
 def mentions_a_type(counts: Ints) -> float:
@@ -82,15 +104,15 @@ def add_errors(parts: Sequence[FileErrors], weight: float) -> FileErrors:
     """Of cells on the same episodes, such as those of several shots."""
     longest = max((part.reuse for part in parts), key=lambda reuse: len(reuse.query))
     return FileErrors(
-        replace(longest, support_overlap=max(part.reuse.support_overlap for part in parts)),
+        replace(longest, support_overlap=max((part.reuse.support_overlap for part in parts), key=odds)),
         weighted_sum([part.by_episode for part in parts], weight),
         weighted_sum([part.by_query_sentence for part in parts], weight),
     )
 
 
-def episode_covariance(systems: Sequence[FileErrors], squares: SumOfSquares) -> Floats:
+def episode_covariance(systems: Sequence[FileErrors], contrasts: Contrasts) -> Floats:
     """Of two episodes of one file: measured for the query sentences that they share, and bounded for the supports."""
-    reuse, episodes = systems[0].reuse, len(systems[0].by_episode)
+    reuse, episodes, squares = systems[0].reuse, len(systems[0].by_episode), contrasts.squares
     by_use = np.array([errors.by_query_sentence for errors in systems], dtype=np.float64)
     within = squares(by_use)
     from_queries = np.maximum(squares(np.array([np.bincount(reuse.query, uses) for uses in by_use])) - within, 0)
@@ -98,5 +120,5 @@ def episode_covariance(systems: Sequence[FileErrors], squares: SumOfSquares) -> 
     # The jackknife overstates a query's own variance by n/(n-1), where a type has n mentions in it.
     query_variance = ((episodes - 1) * within - from_queries) * (1 - 1 / reuse.mentions_a_type)
     from_supports = np.maximum(between_episodes - query_variance, 0)
-    shared = max(errors.reuse.support_overlap for errors in systems)
-    return from_queries + from_supports * shared / (1 - shared)
+    sharing = contrasts.larger(np.array([odds(errors.reuse.support_overlap) for errors in systems]))
+    return from_queries + from_supports * sharing

@@ -72,7 +72,9 @@ def cancel(folder: RunFolder) -> None:
 @app.command()
 def doctor(
     settings: Settings = None,
-    test_job: Annotated[bool, typer.Option("--test-job", help="Also run a short job like a task's.")] = False,
+    test_job: Annotated[
+        bool, typer.Option("--test-job", help="Also train and test each model in one short job.")
+    ] = False,
 ) -> None:
     """Check that a grid can run here: partition, GPUs, limits, folder and models.
 
