@@ -45,6 +45,7 @@ class Model:
     """What stands between words, where a word's own pieces do not show its start."""
     window: int
     """The most pieces of text in one input."""
+    model_type: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,10 +6,12 @@ import shutil
 import textwrap
 
 import pytest
+import torch
 import transformers
 
 from hpc_ner.data.tokenizing import Speller
 from hpc_ner.errors import InputError
+from hpc_ner.models.views import View, value_maps
 from hpc_ner.models.windows import cut_windows
 from hpc_ner.report.merge import merge
 from tests.builders import cli, load_tiny, read_csv
@@ -39,7 +41,8 @@ def test_a_tokenizer_whose_tokens_span_spaces_is_refused(study, tiny_models):
 
 
 @pytest.mark.parametrize(
-    ("kind", "is_decoder", "lacks_values"), [("bert", False, False), ("modernbert", False, True), ("llama", True, True)]
+    ("kind", "is_decoder", "lacks_values"),
+    [("bert", False, False), ("modernbert", False, False), ("albert", False, True), ("llama", True, True)],
 )
 def test_log_and_report_say_which_vectors_were_used(study, tiny_models, capfd, kind, is_decoder, lacks_values):
     run, _ = study.complete(f"models.tiny={tiny_models(kind)}", apart=True)
@@ -47,6 +50,16 @@ def test_log_and_report_say_which_vectors_were_used(study, tiny_models, capfd, k
     merge([run])
     for text in (log, *((run.report / name).read_text() for name in ("report.md", "methods.tex"))):
         assert ("is a decoder" in text, "read its plain hidden states" in text) == (is_decoder, lacks_values)
+
+
+def test_ridge_reads_what_modernberts_attention_takes_as_values(tiny_models):
+    encoder, spell = load_tiny(tiny_models("modernbert"))
+    layer, fused = encoder.network.layers[1], []
+    torch.nn.init.uniform_(layer.attn_norm.weight)
+    layer.attn.Wqkv.register_forward_hook(lambda module, inputs, output: fused.append(output))
+    view = View((0.5,), "pieces", value_maps(encoder.network, [0.5]))
+    vectors = encoder([spell(["Aka", "went", "to", "Coe"])], [view])[view]
+    torch.testing.assert_close(vectors, fused[0][0, 1 : 1 + len(vectors)].chunk(3, dim=-1)[2])
 
 
 def changed_copy(model, folder, **config):

@@ -48,7 +48,8 @@ def random_tags(count, seed):
 
 
 def predict(name, *problems, taught=None, settings=None):
-    method = build_method(name, settings or Methods(), SimpleNamespace(network=torch.nn.Identity()), taught)
+    network = SimpleNamespace(config=SimpleNamespace(model_type="bert"), named_modules=list)
+    method = build_method(name, settings or Methods(), SimpleNamespace(network=network), taught)
     return method.predict(problems).tags.tolist()
 
 
@@ -176,7 +177,7 @@ def test_value_layers_pass_through_the_next_layers_projection(tiny_models, kind)
     vectors = encoder([spell(["the", "Aka", "went"])], [plain, projected])
     middle, last = vectors[plain].chunk(2, dim=1)
     torch.testing.assert_close(
-        vectors[projected], torch.cat([middle @ maps[0].weight.T if maps[0] else middle, last], 1)
+        vectors[projected], torch.cat([middle @ maps[0].linear.weight.T if maps[0] else middle, last], 1)
     )
 
 

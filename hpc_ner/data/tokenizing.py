@@ -156,6 +156,7 @@ class Speller:
             source=staged.source,
             revision=staged.revision,
             family=self.family,
+            model_type=self.config.model_type,
             tokenizer=digest(TOKENIZING_VERSION, backend.to_str() if backend else staged.id, *spacing),
             prefix=probe[:start],
             suffix=probe[start + len(word) :],

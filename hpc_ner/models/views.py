@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -20,29 +20,45 @@ _PROJECTED_ROWS = {"cpu": 256, "cuda": 16_384}
 
 
 @dataclass(frozen=True)
+class ValueProjection:
+    linear: nn.Linear
+    rows: slice
+    """Of the weight, where queries, keys and values share one."""
+    norm: nn.Module | None = None
+    """What the layer applies before its attention. Biases are left out, as methods centre the vectors."""
+
+
+@dataclass(frozen=True)
 class View:
     """What a method reads of a word: its first piece, their mean or each of them, at these shares of the depth."""
 
     depths: tuple[float, ...]
     pooling: Literal["first", "mean", "pieces"]
-    projections: tuple[nn.Linear | None, ...] = ()
+    projections: tuple[ValueProjection | None, ...] = ()
     """For the first depths: a map that the vectors then pass through."""
 
     def rows_of(self, sentence: Spelt) -> int:
         return len(sentence.pieces if self.pooling == "pieces" else sentence.word_lengths)
 
 
-def value_maps(network: nn.Module, depths: Sequence[float]) -> tuple[nn.Linear | None, ...]:
+def value_maps(network: Any, depths: Sequence[float]) -> tuple[ValueProjection | None, ...]:
     """The value projection of the layer after each depth, where there is one: what attention passes on of a word."""
-    maps = [own for name, own in network.named_modules() if _VALUE_MAP.fullmatch(name) and isinstance(own, nn.Linear)]
+    if network.config.model_type == "modernbert":
+        values = slice(2 * network.config.hidden_size, None)
+        maps = [ValueProjection(layer.attn.Wqkv, values, layer.attn_norm) for layer in network.layers]
+    else:
+        modules = (module for name, module in network.named_modules() if _VALUE_MAP.fullmatch(name))
+        maps = [ValueProjection(module, slice(None)) for module in modules if isinstance(module, nn.Linear)]
     return tuple([*maps, None][round(depth * len(maps))] for depth in depths)
 
 
-def _project(vectors: Tensor, projection: nn.Linear | None) -> Tensor:
+def _project(vectors: Tensor, projection: ValueProjection | None) -> Tensor:
     """In batches of one size, so that a word is rounded alike whichever others come with it."""
     if projection is None:
         return vectors
-    size, weight = _PROJECTED_ROWS[vectors.device.type], projection.weight.float()
+    if isinstance(norm := projection.norm, nn.LayerNorm):
+        vectors = functional.layer_norm(vectors, norm.normalized_shape, norm.weight.float(), eps=norm.eps)
+    size, weight = _PROJECTED_ROWS[vectors.device.type], projection.linear.weight[projection.rows].float()
     batches = functional.pad(vectors, (0, 0, 0, -len(vectors) % size)).split(size)
     return torch.cat([batch @ weight.T for batch in batches])[: len(vectors)]
 

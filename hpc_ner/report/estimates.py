@@ -1,4 +1,4 @@
-"""Means with their uncertainty, and paired tests between them. docs/reports.md gives the formulas.
+"""Means with their uncertainty, and paired tests between them. docs/statistics.md gives the formulas.
 
 An estimate keeps what each episode, query sentence and seed adds to its error. Averages and differences are then sums
 of those vectors, which accounts for whatever their parts share: the queries of all shots, or one training.

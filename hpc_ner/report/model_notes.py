@@ -17,6 +17,6 @@ def describe_vectors(
     on_ridge_vectors = [method for method in methods if method == "ridge" or method.endswith(ON_RIDGE)]
     if facts.get(LACKS_VALUE_PROJECTIONS) and on_ridge_vectors and config.methods.ridge.value_layers:
         yield (
-            f"{model} has no BERT-style value projections, so {listed(on_ridge_vectors)} read its plain hidden "
-            "states at the depths of methods.ridge.value_layers."
+            f"{model} has no value projections that hpc_ner recognises, so {listed(on_ridge_vectors)} read its "
+            "plain hidden states at the depths of methods.ridge.value_layers."
         )

@@ -1,6 +1,6 @@
 """Episodes reuse the sentences of one test file, so they are not independent. This measures what that adds to an error.
 
-The variance of a mean over E episodes is s²/E plus the covariance of two episodes. docs/reports.md has the formulas.
+The variance of a mean over E episodes is s²/E plus the covariance of two episodes (docs/statistics.md).
 """
 
 from collections.abc import Sequence
