@@ -86,6 +86,8 @@ class Study:
             mentions_a_type=mentions_a_type(
                 count_entities(gold, gold, query_lengths, np.bincount(self.query[1]), self.types)
             ),
+            support=np.concatenate(supports),
+            support_sizes=lengths_of(supports),
             support_overlap=overlap(np.concatenate(supports), EPISODES),
         )
         self.lengths, self.difficulty = query_lengths, self.rng.normal(0, 0.5, len(self.tags))
@@ -94,8 +96,9 @@ class Study:
         """Its estimate, and its score in each episode."""
         rng, (words, episodes) = self.rng, self.query
         gold = self.tags[words]
-        level = skill + 1.0 * (gold == 0) + (self.difficulty + rng.normal(0, scenario.sentence, len(self.tags)))[words]
-        level += scenario.support * self._teaching()[episodes, gold]
+        ease = self.difficulty + rng.normal(0, scenario.sentence, len(self.tags))
+        level = skill + 1.0 * (gold == 0) + ease[words]
+        level += scenario.support * self._teaching(ease / ease.std())[episodes, gold]
         mistakes = (2 * rng.integers(self.types, size=len(self.tags)) + 1) * (rng.random(len(self.tags)) < 0.5)
         scores, influences, sizes = {}, [], self.reuse.query_sizes
         for seed in range(scenario.seeds):
@@ -108,11 +111,11 @@ class Study:
         found = estimate(scores, influences, self.reuse, is_trained=scenario.training > 0)
         return found, np.mean(list(scores.values()), axis=0)
 
-    def _teaching(self) -> Floats:
-        """[episodes, tags]: how well each support teaches each tag, with a variance of 1."""
+    def _teaching(self, ease: Floats) -> Floats:
+        """[episodes, tags]: how well each support teaches each tag, with a variance of 1. Easy words teach better."""
         words, episodes = self.support
         sums, examples = np.zeros((2, EPISODES, 2 * self.types + 1))
-        np.add.at(sums, (episodes, self.tags[words]), self.rng.normal(size=len(self.tags))[words])
+        np.add.at(sums, (episodes, self.tags[words]), (0.6 * ease + 0.8 * self.rng.normal(size=len(ease)))[words])
         np.add.at(examples, (episodes, self.tags[words]), 1)
         return np.asarray(sums / np.sqrt(np.maximum(examples, 1)))
 

@@ -50,8 +50,13 @@ def by_the_manual(run, signs):
     squares = np.mean([sum(z**2 for z in query.values()) for query in influences.values()])
     openers = (Counter(tag for row in episode["query"]["bio"] for tag in row if tag[0] == "B") for episode in episodes)
     mentions = stats.hmean([count for counts in openers for count in counts.values()])
-    from_supports = max(0, stats.tvar(scores) - (1 - 1 / mentions) * (squares - from_queries))
-    return scores.mean(), np.sqrt(stats.sem(scores) ** 2 + from_queries + from_supports * shared / (1 - shared))
+    from_supports = max(0, stats.tvar(scores) - (1 - 1 / mentions) * (squares - from_queries)) * shared / (1 - shared)
+    deviations = scores - scores.mean()
+    in_both = np.mean(
+        [deviations[one] * sum(influences[other][words] for words in supports[one]) for one, other in pairs]
+    )
+    from_both = np.clip((in_both + shared * from_queries) / (1 - shared), 0, np.sqrt(from_queries * from_supports))
+    return scores.mean(), np.sqrt(stats.sem(scores) ** 2 + from_queries + from_supports + 2 * from_both)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning", "ignore:.*ill-defined")

@@ -40,7 +40,7 @@ class Gold:
         self.file, self._tags, self._lengths = file, file.tags.values[:], file.tags.lengths
         self._copies = 2 if augmented else 1
         self._queries: dict[tuple[int, ...], _Queries] = {}
-        self._overlaps: dict[tuple[int, ...], float] = {}
+        self._supports: dict[tuple[int, ...], tuple[Ints, Ints]] = {}
         self._sentences = sentences
         """Kept across files, as reading one sentence means decoding a whole vocabulary."""
 
@@ -56,18 +56,19 @@ class Gold:
             self._queries[key] = _Queries(sentences, sizes, lengths, self._tags_of(sentences), all_o)
         return self._queries[key]
 
-    def _support_overlap(self, result: CellResult) -> float:
-        """Each shot's sentences are followed by their augmented copies, which are left out here."""
+    def _supports_of(self, result: CellResult) -> tuple[Ints, Ints]:
+        """Their sentences and sizes. Each shot's sentences are followed by their augmented copies, left out here."""
         shots = result.cell.shots
-        if (key := (shots, *(episode.index for episode in result.episodes))) not in self._overlaps:
-            supports = np.concatenate([episode.support_at(shots) for episode in result.episodes])
-            added = np.diff([episode.support_sizes[:shots] for episode in result.episodes], prepend=0).ravel()
-            originals = supports[ranges(starts_of(added), added // self._copies)]
-            self._overlaps[key] = overlap(originals, len(result.episodes))
-        return self._overlaps[key]
+        if (key := (shots, *(episode.index for episode in result.episodes))) not in self._supports:
+            sentences = np.concatenate([episode.support_at(shots) for episode in result.episodes])
+            added = np.diff([episode.support_sizes[:shots] for episode in result.episodes], prepend=0)
+            originals = ranges(starts_of(added.ravel()), added.ravel() // self._copies)
+            self._supports[key] = sentences[originals], added.sum(axis=1) // self._copies
+        return self._supports[key]
 
     def reuse(self, result: CellResult, dataset: Dataset) -> Reuse:
-        queries, shared = self._queries_of(result), self._support_overlap(result)
+        queries, (support, support_sizes) = self._queries_of(result), self._supports_of(result)
+        shared = overlap(support, len(result.episodes))
         if result.unaligned.any():  # these are not stored by sentence, so their share is bounded like a support's
             shared = max(shared, overlap(queries.sentences, len(result.episodes)), key=odds)
         test_file = dataset.episodes or dataset.files.test or (dataset.preset, dataset.root, dataset.splits.test)
@@ -76,6 +77,8 @@ class Gold:
             episodes_id=self.file.identity,
             query=queries.sentences,
             query_sizes=queries.sizes,
+            support=support,
+            support_sizes=support_sizes,
             mentions_a_type=mentions_a_type(result.counts),
             support_overlap=shared,
         )

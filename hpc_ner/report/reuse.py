@@ -44,12 +44,15 @@ class Reuse:
     query: Ints
     """The query sentences of all episodes, end to end."""
     query_sizes: Ints
+    support: Ints
+    support_sizes: Ints
     mentions_a_type: float
     support_overlap: float
 
     def first(self, episodes: int) -> Self:
-        sizes = self.query_sizes[:episodes]
-        return replace(self, query=self.query[: sizes.sum()], query_sizes=sizes)
+        query_sizes, support_sizes = self.query_sizes[:episodes], self.support_sizes[:episodes]
+        query, support = self.query[: query_sizes.sum()], self.support[: support_sizes.sum()]
+        return replace(self, query=query, query_sizes=query_sizes, support=support, support_sizes=support_sizes)
 
 
 def overlap(sentences: Ints, episodes: int) -> float:
@@ -102,7 +105,7 @@ def weighted_sum(vectors: Sequence[Floats], weight: float) -> Floats:
 
 def add_errors(parts: Sequence[FileErrors], weight: float) -> FileErrors:
     """Of cells on the same episodes, such as those of several shots."""
-    longest = max((part.reuse for part in parts), key=lambda reuse: len(reuse.query))
+    longest = max((part.reuse for part in parts), key=lambda reuse: (len(reuse.query), len(reuse.support)))
     return FileErrors(
         replace(longest, support_overlap=max((part.reuse.support_overlap for part in parts), key=odds)),
         weighted_sum([part.by_episode for part in parts], weight),
@@ -115,10 +118,17 @@ def episode_covariance(systems: Sequence[FileErrors], contrasts: Contrasts) -> F
     reuse, episodes, squares = systems[0].reuse, len(systems[0].by_episode), contrasts.squares
     by_use = np.array([errors.by_query_sentence for errors in systems], dtype=np.float64)
     within = squares(by_use)
-    from_queries = np.maximum(squares(np.array([np.bincount(reuse.query, uses) for uses in by_use])) - within, 0)
-    between_episodes = episodes * squares(np.array([errors.by_episode for errors in systems]))
+    by_sentence = np.array([np.bincount(reuse.query, uses, reuse.support.max() + 1) for uses in by_use])
+    by_episode = np.array([errors.by_episode for errors in systems])
+    from_queries = np.maximum(squares(by_sentence) - within, 0)
     # The jackknife overstates a query's own variance by n/(n-1), where a type has n mentions in it.
     query_variance = ((episodes - 1) * within - from_queries) * (1 - 1 / reuse.mentions_a_type)
-    from_supports = np.maximum(between_episodes - query_variance, 0)
     sharing = contrasts.larger(np.array([odds(errors.reuse.support_overlap) for errors in systems]))
-    return from_queries + from_supports * sharing
+    from_supports = np.maximum(episodes * squares(by_episode) - query_variance, 0) * sharing
+
+    # A sentence that is hard as a query, such as a mislabelled one, tends to teach badly as a support too.
+    in_support = np.add.reduceat(by_sentence[:, reuse.support], starts_of(reuse.support_sizes), axis=1)
+    product = (squares(by_episode + in_support) - squares(by_episode - in_support)) / 4
+    # The second term makes up for a support sentence's absence from the same episode's query.
+    from_both = product * (1 + sharing) + from_queries * sharing
+    return np.asarray(from_queries + from_supports + 2 * np.clip(from_both, 0, np.sqrt(from_queries * from_supports)))
