@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import io
 import os
 import sys
 from typing import Annotated
@@ -40,6 +41,8 @@ def _skip_final_collection() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an ASCII locale has no ± for the tables
     atexit.register(_skip_final_collection)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # or the Hub client calls home even to read its cache
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")

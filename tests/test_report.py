@@ -1,6 +1,7 @@
 """What a report says, on synthetic records. test_report_formats.py has how it is set."""
 
 import json
+import os
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,7 +22,7 @@ from hpc_ner.report.merge import merge
 from hpc_ner.report.outside import score
 from hpc_ner.report.records import read_records, write_records
 from hpc_ner.report.selecting import select
-from tests.builders import Study, make_sentences, read_csv, read_jsonl, write_conll
+from tests.builders import Study, cli, make_sentences, read_csv, read_jsonl, write_conll
 from tests.synthetic import fill, plan_only
 
 GRID = ("grid.models=[org/good,org/twin,org/bad]", "grid.languages=[en,de]", "grid.methods=[ridge]", "episodes.test=20")
@@ -332,3 +333,8 @@ def test_the_command_names_the_run_that_has_work_left_and_methods_the_recorded_v
     contents = Contents(collect([short, long]))
     assert [name for name, _ in contents.commands] == ["long"]
     assert "with hpc_ner 0.0.7." in contents.methods[0]
+
+
+def test_tables_print_in_an_ascii_locale(study):
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "No clear winner" in cli("merge", made(study).root, "--csv-only", env=ascii_only).stdout
