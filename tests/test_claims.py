@@ -50,7 +50,8 @@ def by_the_manual(run, signs):
     squares = np.mean([sum(z**2 for z in query.values()) for query in influences.values()])
     openers = (Counter(tag for row in episode["query"]["bio"] for tag in row if tag[0] == "B") for episode in episodes)
     mentions = stats.hmean([count for counts in openers for count in counts.values()])
-    from_supports = max(0, stats.tvar(scores) - (1 - 1 / mentions) * (squares - from_queries)) * shared / (1 - shared)
+    query_variance = (1 - 1 / mentions) ** 2 * (squares - from_queries)
+    from_supports = max(0, stats.tvar(scores) - query_variance) * shared / (1 - shared)
     deviations = scores - scores.mean()
     in_both = np.mean(
         [deviations[one] * sum(influences[other][words] for words in supports[one]) for one, other in pairs]

@@ -44,6 +44,12 @@ class Estimate:
     def _seed_error(self) -> float:
         return float(np.linalg.norm(list(self.by_seed.values())))
 
+    @cached_property
+    def degrees_of_freedom(self) -> int:
+        """A small file's variance is itself uncertain, about as if it came from a third of its sentences."""
+        sentences = sum(np.count_nonzero(np.bincount(errors.reuse.query)) for errors in self.by_file.values())
+        return min(self.episodes - 1, max(1, int(sentences) // 3)) if self.by_file else self.episodes - 1
+
     @property
     def episode_std(self) -> float | None:
         return float(np.linalg.norm(self.by_episode)) * self.episodes**0.5 if self.episodes > 1 else None
@@ -58,7 +64,7 @@ class Estimate:
         if self.episodes < 2:
             return None
         error = _sampling_error([self], Contrasts(np.array([0])))
-        return float(_margin(ALPHA, error, self._seed_error, self.episodes, self.seeds)[0])
+        return float(_margin(ALPHA, error, self._seed_error, self.degrees_of_freedom, self.seeds)[0])
 
     @property
     def low(self) -> float | None:
@@ -136,11 +142,11 @@ def _sampling_error(systems: Sequence[Estimate], contrasts: Contrasts) -> Floats
 
 
 def _margin(
-    alpha: Floats | float, sampling_error: Floats, seed_error: Floats | float, episodes: int, seeds: Ints | int
+    alpha: Floats | float, sampling_error: Floats, seed_error: Floats | float, degrees: int, seeds: Ints | int
 ) -> Floats:
     """Student's for each source, added in squares: unlike Welch's, it holds its level with two or three seeds."""
     of_seeds = stdtrit(np.maximum(seeds - 1, 1), alpha / 2) * seed_error
-    return np.asarray(np.hypot(stdtrit(episodes - 1, alpha / 2) * sampling_error, of_seeds))
+    return np.asarray(np.hypot(stdtrit(degrees, alpha / 2) * sampling_error, of_seeds))
 
 
 class Pair(NamedTuple):
@@ -165,7 +171,7 @@ class Pair(NamedTuple):
 
 def compare(rivals: Sequence[Estimate]) -> list[Pair]:
     """Rivals on the same two or more episodes, best first. The best was picked after the fact, so all pairs count."""
-    count, episodes = len(rivals), rivals[0].episodes
+    count, degrees = len(rivals), rivals[0].degrees_of_freedom
     first, second = np.triu_indices(count, 1) if count <= MAX_ALL_PAIRS else np.divmod(np.arange(1, count), count)
     contrasts = Contrasts(first, second)
     all_seeds = sorted({seed for rival in rivals for seed in rival.by_seed})
@@ -176,8 +182,8 @@ def compare(rivals: Sequence[Estimate]) -> list[Pair]:
     difference, fewest_seeds = means[first] - means[second], np.minimum(seeds[first], seeds[second])
     lacks_seeds = np.array([rival.lacks_seeds for rival in rivals])
     untested = lacks_seeds[first] | lacks_seeds[second]
-    p = np.where(untested, 1, _p_values(np.abs(difference), sampling_error, seed_error, episodes, fewest_seeds))
-    tests = (_margin(ALPHA, sampling_error, seed_error, episodes, fewest_seeds), p, holm(p, _pairs_among(count)))
+    p = np.where(untested, 1, _p_values(np.abs(difference), sampling_error, seed_error, degrees, fewest_seeds))
+    tests = (_margin(ALPHA, sampling_error, seed_error, degrees, fewest_seeds), p, holm(p, _pairs_among(count)))
     columns = (first, second, difference, *(np.where(untested, np.array(None), values) for values in tests))
     return list(map(Pair, *(values.tolist() for values in columns)))
 
@@ -192,19 +198,19 @@ def seeds_to_settle(rivals: Sequence[Estimate], other: int) -> int | None:
     sampling_error = _sampling_error([best, second], Contrasts(np.array([0]), np.array([1])))
     for seeds in range(2, MAX_ADVISED_SEEDS + 1):
         seed_error, alpha = ASSUMED_SEED_STD * (2 / seeds) ** 0.5, ALPHA / _pairs_among(len(rivals))
-        if _margin(alpha, sampling_error, seed_error, best.episodes, seeds) < best.mean - second.mean:
+        if _margin(alpha, sampling_error, seed_error, best.degrees_of_freedom, seeds) < best.mean - second.mean:
             return seeds
     return None
 
 
-def _p_values(distance: Floats, sampling_error: Floats, seed_error: Floats, episodes: int, seeds: Ints) -> Floats:
+def _p_values(distance: Floats, sampling_error: Floats, seed_error: Floats, degrees: int, seeds: Ints) -> Floats:
     """The level at which the interval just reaches zero."""
-    p: Floats = 2 * stdtr(episodes - 1, -distance / np.maximum(sampling_error, _ROUNDING))
+    p: Floats = 2 * stdtr(degrees, -distance / np.maximum(sampling_error, _ROUNDING))
     if (at := seed_error > _ROUNDING).any():
         low, high = np.full(at.sum(), np.log(_SMALLEST_P)), np.zeros(at.sum())
         for _ in range(24):
             middle = (low + high) / 2
-            holds_zero = _margin(np.exp(middle), sampling_error[at], seed_error[at], episodes, seeds[at]) > distance[at]
+            holds_zero = _margin(np.exp(middle), sampling_error[at], seed_error[at], degrees, seeds[at]) > distance[at]
             low, high = np.where(holds_zero, middle, low), np.where(holds_zero, high, middle)
         p[at] = np.exp(high)
     return np.where(distance > _ROUNDING, p, 1.0)

@@ -122,7 +122,8 @@ def episode_covariance(systems: Sequence[FileErrors], contrasts: Contrasts) -> F
     by_episode = np.array([errors.by_episode for errors in systems])
     from_queries = np.maximum(squares(by_sentence) - within, 0)
     # The jackknife overstates a query's own variance by n/(n-1), where a type has n mentions in it.
-    query_variance = ((episodes - 1) * within - from_queries) * (1 - 1 / reuse.mentions_a_type)
+    # F1's curvature adds more, and simulation with 33 types needs the correction twice.
+    query_variance = ((episodes - 1) * within - from_queries) * (1 - 1 / reuse.mentions_a_type) ** 2
     sharing = contrasts.larger(np.array([odds(errors.reuse.support_overlap) for errors in systems]))
     from_supports = np.maximum(episodes * squares(by_episode) - query_variance, 0) * sharing
 
