@@ -9,4 +9,4 @@ grid:
   languages: [en, de]
   methods: [ridge, proto, nnshot, structshot, structshot-on-ridge]
 episodes: {query_sampler: random}
-precision: bf16
+precision: fp32
