@@ -120,6 +120,10 @@ class Board:
         self.trials: Trials = tuple(sorted({trial for own in grouped.values() for trial in own}, key=self._place))
         self.contest = cache(self._contest)
 
+    @property
+    def has_seeds(self) -> bool:
+        return any(len(score.cells) > 1 for by_trial in self.scores.values() for score in by_trial.values())
+
     def _place(self, trial: Trial) -> tuple[int, int, int]:
         return self.datasets.index(trial.dataset), self.languages.index(trial.language), trial.shots
 

@@ -66,6 +66,10 @@ class Scored:
         return tuple(name for name in self.types if type_key(name) not in known)
 
     @property
+    def training_dataset(self) -> str:
+        return self.config.protocols[self.cell.protocol].source or self.cell.dataset
+
+    @property
     def is_trained(self) -> bool:
         """An outside system counts as trained if its lines name a protocol that trains."""
         protocol = self.config.protocols.get(self.cell.protocol)

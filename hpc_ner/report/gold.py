@@ -128,9 +128,9 @@ class Gold:
         query, predicted = result.episodes[0].query, result.records[0].predicted
         lengths = self._lengths[query]
         found = []
-        for at in np.flatnonzero(lengths <= EXAMPLE_WORDS)[:EXAMPLES].tolist():
-            tags = [self.file.tag_names[tag] for tag in predicted[starts_of(lengths)[at] :][: lengths[at]]]
-            if (key := (self.file.identity, result.records[0].episode, at)) not in self._sentences:
-                self._sentences[key] = self.file.sentence(int(query[at]))
+        for position in np.flatnonzero(lengths <= EXAMPLE_WORDS)[:EXAMPLES].tolist():
+            tags = [self.file.tag_names[tag] for tag in predicted[starts_of(lengths)[position] :][: lengths[position]]]
+            if (key := (self.file.identity, result.records[0].episode, position)) not in self._sentences:
+                self._sentences[key] = self.file.sentence(int(query[position]))
             found.append(Example(sentence=self._sentences[key], predicted=tags))
         return found

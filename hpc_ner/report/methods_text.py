@@ -103,7 +103,7 @@ def _datasets(config: Config, cells: Sequence[Scored]) -> Iterator[str]:
     for scored in cells:
         roles[scored.cell.dataset].add("test")
         if scored.task and scored.task.training:
-            roles[_training_dataset(scored)].update(("train", "val"))
+            roles[scored.training_dataset].update(("train", "val"))
     for name, used in roles.items():
         dataset = config.datasets[name]
         if dataset.types == "coarse":
@@ -113,10 +113,6 @@ def _datasets(config: Config, cells: Sequence[Scored]) -> Iterator[str]:
         }
         if splits:
             yield f"For {name}, {listed(f'its {split} split served as {role}' for role, split in splits.items())}."
-
-
-def _training_dataset(scored: Scored) -> str:
-    return scored.config.protocols[scored.cell.protocol].source or scored.cell.dataset
 
 
 def _protocols(cells: Sequence[Scored]) -> Iterator[str]:
@@ -142,10 +138,11 @@ def _training(protocol: str, cells: Sequence[Scored]) -> Iterator[str]:
         rates += f" and {train.head_lr:g} for a head or markers"
     elif train.objective == "supervised" or any(task.training and task.training.keeps_head for task in trainings):
         rates += f" and {train.head_lr:g} for a head"
+    datasets = dict.fromkeys(scored.training_dataset for scored in cells)
     clipping = f"clipping at {train.clip:g}" if train.clip else "no clipping"
     yield (
-        f"Under protocol {protocol}, each model was first trained on {listed(map(_training_dataset, cells), _MOST)}"
-        f"{', a training for each' * (len(set(map(_training_dataset, cells))) > 1)}, in {languages}, by "
+        f"Under protocol {protocol}, each model was first trained on {listed(datasets, _MOST)}"
+        f"{', a training for each' * (len(datasets) > 1)}, in {languages}, by "
         f"{_OBJECTIVES[train.objective]}: at most {train.max_episodes:,} episodes (K = {listed(train.shots, _MOST)}) "
         f"in steps of {train.episodes_per_step}, under AdamW (learning rate {rates}, weight decay "
         f"{train.weight_decay:g}, {100 * train.warmup:g}% warm-up, {clipping})."
@@ -186,8 +183,7 @@ def _types(cells: Sequence[Scored]) -> Iterator[str]:
 
 def _scoring(cells: Sequence[Scored], boards: Sequence[Board]) -> Iterator[str]:
     seeds = sorted({scored.cell.seed for scored in cells if scored.task})
-    scores = [score for board in boards for by_trial in board.scores.values() for score in by_trial.values()]
-    has_seeds = any(len(score.cells) > 1 for score in scores)
+    has_seeds = any(board.has_seeds for board in boards)
     if precisions := sorted(filter(None, {scored.summary.get("precision") for scored in cells})):
         yield f"Models ran in {listed(precisions)}, with seed{'s' * (len(seeds) > 1)} {listed(seeds, _MOST)}."
     yield (

@@ -107,11 +107,10 @@ def _training_data(cells: Sequence[Scored]) -> Table:
     files = {}
     for own in cells:
         if training := own.task and own.task.training:
-            protocol = own.config.protocols[own.cell.protocol]
             languages = own.config.training_languages(own.cell.protocol, own.cell.language)
             for role, names in (("train", training.train), ("val", training.val)):
                 for language, name in zip(languages, names, strict=True):
-                    files[protocol.source or own.cell.dataset, language, role, name] = own.run
+                    files[own.training_dataset, language, role, name] = own.run
     rows = []
     for (*place, name), run in files.items():
         with EpisodeFile(run.episodes(name)) as file:

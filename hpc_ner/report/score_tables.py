@@ -83,14 +83,10 @@ def bold_note(board: Board, among: str) -> str:
     return bold * any(board.contest((trial,)).leaders for trial in board.trials) + untested_note(board)
 
 
-def _has_seeds(board: Board) -> bool:
-    return any(len(score.cells) > 1 for own in board.scores.values() for score in own.values())
-
-
 def _mean_and_interval(board: Board) -> str:
     scores = [score for own in board.scores.values() for score in own.values()]
     episodes = span(score.episodes if score.is_complete else score.planned // len(score.cells) for score in scores)
-    seeds = f" under each of {span(len(score.cells) for score in scores)} seeds" if _has_seeds(board) else ""
+    seeds = f" under each of {span(len(score.cells) for score in scores)} seeds" if board.has_seeds else ""
     holes = "" if all(score.is_complete for score in scores) else " (a/b): only a of b episodes so far, in no average."
     return f"Mean ± half the 95% interval, n = {episodes} episodes a cell{seeds}.{holes}{_dagger_note(board)}"
 
@@ -215,7 +211,7 @@ def spread_table(board: Board) -> Table:
         std, n = (estimate.seed_std, estimate.seeds) if of_seeds else (estimate.episode_std, estimate.episodes)
         return NOT_PLANNED if std is None else Entry(f"{std:.3f}", f"n={n}")
 
-    sources = ["episodes", "seeds"] if _has_seeds(board) else ["episodes"]
+    sources = ["episodes", "seeds"] if board.has_seeds else ["episodes"]
     measures: _Measures = {(source,): partial(spread, source == "seeds") for source in sources}
     caption = "Standard deviation of F1 between episodes"
     caption += ", each averaged over seeds, and between seeds, each averaged over episodes." if sources[1:] else "."

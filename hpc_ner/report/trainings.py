@@ -38,12 +38,12 @@ def read_trainings(cells: Iterable[Scored]) -> list[Trained]:
     for own in cells:
         cell, task = own.cell, own.task
         if task and task.training and task.id not in found:
-            path, protocol = own.run.training(task) / "history.json", own.config.protocols[cell.protocol]
+            path = own.run.training(task) / "history.json"
             if path.exists():
                 found[task.id] = Trained(
                     model=cell.model,
                     protocol=cell.protocol,
-                    dataset=protocol.source or cell.dataset,
+                    dataset=own.training_dataset,
                     languages=" ".join(own.config.training_languages(cell.protocol, cell.language)),
                     seed=cell.seed,
                     history=read_json(path, History),
